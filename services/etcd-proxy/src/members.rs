@@ -1,0 +1,151 @@
+//! Asks every member how it is, and makes one list of the answers.
+
+use std::collections::BTreeMap;
+
+use etcd_client::{AlarmAction, AlarmType};
+use futures::future::join_all;
+use slipway_apiserver::explain;
+use slipway_proto::etcd::Member;
+use tracing::{Instrument, info_span};
+
+use crate::{cluster::Cluster, connection::with_member};
+
+/// What one member says about itself and the others.
+#[derive(Clone, Default)]
+struct Answer {
+    id: u64,
+    leader: u64,
+    applied: u64,
+    version: String,
+    database_bytes: u64,
+    /// Empty from a learner, which answers nothing but its status.
+    members: Vec<Member>,
+}
+
+/// Fails, with each member's cause, when none of them lists the others.
+pub async fn list(cluster: &Cluster) -> Result<Vec<Member>, String> {
+    let nodes = cluster
+        .nodes()
+        .await
+        .map_err(|error| format!("cannot list etcd's Pods: {}", explain(&error)))?;
+    let answers = nodes.iter().map(async |node| {
+        let answer = with_member(cluster, node, ask).instrument(span(node)).await;
+        (node.clone(), answer.map_err(|error| explain(error.as_ref())))
+    });
+    combine(&join_all(answers).await.into_iter().collect())
+}
+
+fn span(node: &str) -> tracing::Span {
+    let call = tracing::Span::current();
+    if call.is_none() { call } else { info_span!("ask member", node) }
+}
+
+async fn ask(mut etcd: etcd_client::Client) -> Result<Answer, etcd_client::Error> {
+    let status = etcd.status().await?;
+    let mut answer = Answer {
+        id: status.header().map_or(0, |header| header.member_id()),
+        leader: status.leader(),
+        applied: status.raft_applied_index(),
+        version: status.version().into(),
+        database_bytes: status.db_size().try_into().unwrap_or(0),
+        members: Vec::new(),
+    };
+    if status.is_learner() {
+        return Ok(answer);
+    }
+    // Reading the alarms goes through the log, so it shows that this member reaches a quorum. That
+    // also brings it up to date, which the member list by itself would not.
+    let alarms = match answer.leader {
+        0 => Vec::new(),
+        _ => etcd.alarm(AlarmAction::Get, AlarmType::None, None).await?.alarms().to_vec(),
+    };
+    let member = |member: &etcd_client::Member| Member {
+        id: member.id(),
+        name: member.name().into(),
+        peer_urls: member.peer_urls().to_vec(),
+        learner: member.is_learner(),
+        alarms: (alarms.iter().filter(|alarm| alarm.member_id() == member.id()))
+            .map(|alarm| alarm.alarm().as_str_name().into())
+            .collect(),
+        ..Member::default()
+    };
+    answer.members = etcd.member_list().await?.members().iter().map(member).collect();
+    Ok(answer)
+}
+
+fn combine(answers: &BTreeMap<String, Result<Answer, String>>) -> Result<Vec<Member>, String> {
+    let listing = answers.values().flatten().filter(|answer| !answer.members.is_empty());
+    let Some(newest) = listing.max_by_key(|answer| (answer.leader != 0, answer.applied)) else {
+        let causes = answers
+            .iter()
+            .filter_map(|(node, answer)| Some(format!("; {node}: {}", answer.as_ref().err()?)));
+        return Err(format!(
+            "no voter answered, of {} etcd Pods{}",
+            answers.len(),
+            causes.collect::<String>()
+        ));
+    };
+    let mut members = newest.members.clone();
+    for member in &mut members {
+        let own = answers.values().flatten().find(|answer| answer.id == member.id);
+        member.leader = member.id == newest.leader;
+        member.problem = match (own, answers.get(&member.name)) {
+            (Some(Answer { leader: 0, .. }), _) => "has no leader".into(),
+            (Some(_), _) if member.alarms.is_empty() => String::new(),
+            (Some(_), _) => format!("has raised {}", member.alarms.join(" and ")),
+            (None, _) if member.name.is_empty() => "has not started yet".into(),
+            (None, None) => "has no Pod".into(),
+            (None, Some(Err(cause))) => cause.clone(),
+            (None, Some(Ok(_))) => "another member answers in its Pod".into(),
+        };
+        if let Some(own) = own {
+            (member.version, member.database_bytes) = (own.version.clone(), own.database_bytes);
+        }
+    }
+    members.sort_by(|a, b| (&a.name, a.id).cmp(&(&b.name, b.id)));
+    Ok(members)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// From the member `id`, which lists the named members with ids from 1.
+    fn answer(id: u64, applied: u64, names: &[&str]) -> Result<Answer, String> {
+        let members = (1..).zip(names).map(|(id, &name)| Member {
+            id,
+            name: name.into(),
+            ..Member::default()
+        });
+        Ok(Answer { id, leader: 1, applied, members: members.collect(), ..Answer::default() })
+    }
+
+    fn problems<const N: usize>(answers: [(&str, Result<Answer, String>); N]) -> Vec<String> {
+        let members = combine(&answers.map(|(node, answer)| (node.into(), answer)).into()).unwrap();
+        members.into_iter().map(|member| member.problem).collect()
+    }
+
+    #[test]
+    fn a_member_is_healthy_only_if_it_answered_itself() {
+        let answers = [("a", answer(1, 5, &["a", "b", "c", ""])), ("b", Err("refused".into()))];
+        assert_eq!(problems(answers), ["has not started yet", "", "refused", "has no Pod"]);
+    }
+
+    #[test]
+    fn the_list_comes_from_the_member_that_is_furthest_ahead() {
+        let answers = [("a", answer(1, 9, &["a", "b", "c"])), ("b", answer(2, 5, &["a", "b"]))];
+        assert_eq!(problems(answers).len(), 3);
+    }
+
+    #[test]
+    fn a_member_of_another_cluster_does_not_pass_for_one_of_this() {
+        let answers = [("a", answer(1, 9, &["a", "b"])), ("b", answer(7, 1, &["b"]))];
+        assert_eq!(problems(answers), ["", "another member answers in its Pod"]);
+    }
+
+    #[test]
+    fn silence_is_an_error_and_not_an_empty_list() {
+        let error = combine(&[("a".into(), Err("refused".into()))].into()).unwrap_err();
+        assert_eq!(error, "no voter answered, of 1 etcd Pods; a: refused");
+    }
+}

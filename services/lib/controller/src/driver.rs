@@ -1,0 +1,182 @@
+//! The loop that drives one object: observe, plan, act, report, sleep.
+
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+
+use anyhow::anyhow;
+use futures::FutureExt;
+use jiff::Timestamp;
+use kube::{ResourceExt, core::object::HasStatus};
+use serde_json::json;
+use slipway_apiserver::{explain, is_conflict};
+use tokio::time::{Instant, timeout};
+use tracing::{Instrument, Span, debug, error, info, info_span, warn};
+
+use crate::{Controller, Key, Metrics, Next, Pass, Report, patch::difference, run::Named};
+
+const STEP_TIMEOUT: Duration = Duration::from_secs(60);
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const LAST_RETRY: Duration = Duration::from_secs(30);
+
+pub struct Driver<C: Controller> {
+    controller: Arc<C>,
+    metrics: Metrics,
+    key: Key,
+    /// Whom the memory is about.
+    uid: Option<String>,
+    memory: C::Memory,
+    /// A step that is not to be taken again before the given time.
+    held: Option<(&'static str, Instant)>,
+    retry: Duration,
+}
+
+enum Outcome {
+    Done,
+    /// It was planned on a view that the watch is about to correct.
+    Outdated,
+    Failed(String),
+}
+
+impl<C: Controller> Driver<C> {
+    pub fn new(controller: Arc<C>, metrics: Metrics, key: Key) -> Self {
+        let memory = C::Memory::default();
+        Self { controller, metrics, key, uid: None, memory, held: None, retry: FIRST_RETRY }
+    }
+
+    /// Returns the object's key once it is gone.
+    pub async fn drive(mut self) -> Key {
+        let mut previous = Pass::default();
+        loop {
+            let mut pass = Pass::default();
+            let Some(object) = self.controller.objects().get(&mut pass, &self.key) else {
+                return self.key;
+            };
+            // Boxed, so that a sleeping task does not carry the state of its largest step.
+            let work = AssertUnwindSafe(Box::pin(self.pass(&mut pass, object))).catch_unwind();
+            let pause = work.await.unwrap_or_else(|_| {
+                error!(kind = C::NAME, object = %self.key, "the controller panicked");
+                self.back_off()
+            });
+            // The earlier pass ends only now, so that the watches which both use stay open.
+            drop(std::mem::replace(&mut previous, pass));
+            if !pause.is_zero() {
+                timeout(pause, previous.outdated()).await.ok();
+            }
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// Returns how long to sleep if nothing that was read changes.
+    async fn pass(&mut self, pass: &mut Pass, object: Arc<C::Object>) -> Duration {
+        self.metrics.passes.get_or_create(&[("kind", C::NAME)]).inc();
+        if self.uid != object.uid() {
+            (self.uid, self.memory, self.held) = (object.uid(), C::Memory::default(), None);
+        }
+        let observed = self.controller.observe(pass, object.clone(), &self.memory);
+        if pass.is_early() {
+            return Duration::MAX;
+        }
+        let report = match C::plan(&observed) {
+            Ok(()) => Report::settled(Timestamp::now()),
+            Err(Next::Wait(reason)) => Report::held_up(reason.name(), reason, Timestamp::now()),
+            Err(Next::Act(step)) => return self.advance(pass, &object, &observed, step).await,
+        };
+        self.held = None;
+        if !self.report(&object, &observed, &report).await {
+            return self.back_off();
+        }
+        self.retry = FIRST_RETRY;
+        C::timer(&observed).unwrap_or(Duration::MAX)
+    }
+
+    /// The status is written only if the step fails: otherwise the next pass knows more.
+    async fn advance(
+        &mut self,
+        pass: &Pass,
+        object: &C::Object,
+        observed: &C::Observed,
+        step: C::Step,
+    ) -> Duration {
+        let name = step.name();
+        if let Some((held, until)) = self.held.take()
+            && held == name
+            && Instant::now() < until
+        {
+            self.held = Some((held, until));
+            return until - Instant::now();
+        }
+        let outcome = self.take(observed, step).await;
+        let labels = [("kind", C::NAME), ("step", name), ("outcome", outcome.label())];
+        self.metrics.steps.get_or_create(&labels).inc();
+        match outcome {
+            Outcome::Done if pass.is_outdated() => return Duration::ZERO,
+            // Nothing visible came of it yet, so planning it again would only spin.
+            Outcome::Done => {}
+            Outcome::Outdated => return self.back_off(),
+            Outcome::Failed(cause) => {
+                let report =
+                    Report::held_up("StepFailed", format!("{name}: {cause}"), Timestamp::now());
+                self.report(object, observed, &report).await;
+            }
+        }
+        self.held = Some((name, Instant::now() + self.back_off()));
+        Duration::ZERO
+    }
+
+    async fn take(&mut self, observed: &C::Observed, step: C::Step) -> Outcome {
+        let (kind, name, object) = (C::NAME, step.name(), self.key.to_string());
+        let routine = C::is_routine(&step);
+        let span = C::trace(observed).filter(|_| !routine).map_or_else(Span::none, |parent| {
+            let span =
+                info_span!(parent: None, "step", otel.name = format!("{kind} {name}"), object);
+            slipway_trace::child_of(parent, span)
+        });
+        let acting = self.controller.act(observed, step, &mut self.memory).instrument(span.clone());
+        match timeout(STEP_TIMEOUT, acting).await.unwrap_or_else(|_| Err(anyhow!("timed out"))) {
+            Ok(()) if routine => Outcome::Done,
+            Ok(()) => {
+                info!(kind, object, step = name, "done");
+                Outcome::Done
+            }
+            Err(error) if error.downcast_ref().is_some_and(is_conflict) => {
+                debug!(kind, object, step = name, "outdated");
+                Outcome::Outdated
+            }
+            Err(error) => {
+                let cause = explain(error.as_ref());
+                warn!(kind, object, step = name, cause, "failed");
+                slipway_trace::fail(&span, &cause);
+                Outcome::Failed(cause)
+            }
+        }
+    }
+
+    /// Returns whether the stored status is now up to date.
+    async fn report(&self, object: &C::Object, observed: &C::Observed, report: &Report) -> bool {
+        let (old, new) = (json!(object.status()), json!(C::status(observed, report)));
+        let Some(patch) = difference(&old, &new) else { return true };
+        match self.controller.objects().patch_status(object, patch).await {
+            Ok(()) => return true,
+            Err(kube::Error::Api(status)) if status.is_conflict() || status.is_not_found() => {}
+            Err(error) => {
+                warn!(kind = C::NAME, object = %self.key, cause = explain(&error), "cannot write the status");
+            }
+        }
+        false
+    }
+
+    fn back_off(&mut self) -> Duration {
+        let pause = self.retry;
+        self.retry = (pause * 2).min(LAST_RETRY);
+        pause
+    }
+}
+
+impl Outcome {
+    fn label(&self) -> &'static str {
+        match self {
+            Self::Done => "done",
+            Self::Outdated => "outdated",
+            Self::Failed(_) => "failed",
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! What all four daemons share: configuration, telemetry, TLS, authorization, health, start and
+//! stop. A daemon's `main` is one call to [`run`].
+
+mod access;
+mod admin;
+mod calls;
+mod grpc;
+mod lifecycle;
+mod recent;
+mod settings;
+mod telemetry;
+
+use std::{path::PathBuf, pin::Pin, process::ExitCode};
+
+use clap::{Command, arg, value_parser};
+use prometheus_client::registry::Registry;
+use tokio_util::sync::CancellationToken;
+use tonic::service::RoutesBuilder;
+
+pub use access::{Access, Permission};
+pub use admin::Readiness;
+pub use settings::{NoSettings, Settings};
+
+/// The exit code for a wrong command line or configuration.
+const USAGE: u8 = 2;
+
+type Work = Pin<Box<dyn Future<Output = anyhow::Result<()>> + Send>>;
+
+/// What a daemon is assembled from.
+pub struct Daemon {
+    /// The management cluster.
+    pub kube: kube::Client,
+    pub access: Access,
+    pub metrics: Registry,
+    pub readiness: Readiness,
+    /// The gRPC services. Callers are authenticated before they reach one.
+    pub routes: RoutesBuilder,
+    /// Cancelled when the daemon is asked to stop.
+    pub stopping: CancellationToken,
+    work: Vec<(&'static str, Work)>,
+}
+
+impl Daemon {
+    /// Adds work that runs until [`Daemon::stopping`]. If it ends sooner, so does the daemon.
+    pub fn add(
+        &mut self,
+        name: &'static str,
+        work: impl Future<Output = anyhow::Result<()>> + Send + 'static,
+    ) {
+        self.work.push((name, Box::pin(work)));
+    }
+}
+
+/// Reads the configuration, lets `assemble` add the daemon's own parts, and runs them until
+/// SIGTERM or SIGINT. Any failure ends the process, with its cause on standard error.
+pub fn run<S: Settings>(
+    name: &'static str,
+    about: &'static str,
+    assemble: impl FnOnce(&mut Daemon, S) -> anyhow::Result<()>,
+) -> ExitCode {
+    let help = "A TOML file. SLIPWAY_<SECTION>__<KEY> overrides its keys";
+    let arguments = Command::new(name)
+        .about(about)
+        .version(env!("CARGO_PKG_VERSION"))
+        .arg(arg!(--config <FILE>).help(help).value_parser(value_parser!(PathBuf)))
+        .get_matches();
+    let file = arguments.get_one::<PathBuf>("config");
+    let (shared, own) = match settings::load(file.map(AsRef::as_ref), std::env::vars_os()) {
+        Ok(settings) => settings,
+        Err(error) => {
+            eprintln!("{name}: bad configuration: {error:#}");
+            return USAGE.into();
+        }
+    };
+    match lifecycle::run(name, &shared, |daemon| assemble(daemon, own)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{name}: {}", slipway_apiserver::explain(error.as_ref()));
+            ExitCode::FAILURE
+        }
+    }
+}

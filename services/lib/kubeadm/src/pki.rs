@@ -1,0 +1,130 @@
+//! Certificate authorities, and the certificates that they issue.
+
+use std::time::{Duration, SystemTime};
+
+use aws_lc_rs::digest::{SHA256, digest};
+use k8s_openapi::api::core::v1::Secret;
+use rcgen::{
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
+    Issuer, KeyUsagePurpose, PKCS_RSA_SHA256, RsaKeySize,
+};
+use slipway_api::secret::{self, Purpose};
+
+pub const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+/// So that a host whose clock is behind ours accepts a new certificate.
+const BACKDATE: Duration = Duration::from_secs(3600);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("unusable key or certificate")]
+    Crypto(#[from] rcgen::Error),
+    #[error("no certificate in PEM form")]
+    NoCertificate,
+    #[error("the key {0} is missing")]
+    Missing(&'static str),
+}
+
+/// A private key and its public half, both in PEM. It is not `Debug`, to stay out of logs.
+#[derive(Clone, PartialEq)]
+pub struct KeyPair {
+    /// A certificate; for the service-account key, a bare public key.
+    pub certificate: String,
+    pub key: String,
+}
+
+/// Whom a certificate is for.
+pub struct Subject<'a> {
+    pub name: &'a str,
+    pub group: Option<&'a str>,
+    /// The names and addresses under which it serves. A mere client has none.
+    pub hosts: &'a [&'a str],
+    pub valid_for: Duration,
+}
+
+impl KeyPair {
+    /// One of a cluster's shared key pairs. Being RSA, it takes tens of milliseconds of CPU.
+    pub fn generate(purpose: Purpose, now: SystemTime) -> Result<Self, Error> {
+        let key = rcgen::KeyPair::generate_rsa_for(&PKCS_RSA_SHA256, RsaKeySize::_2048)?;
+        if purpose == Purpose::Sa {
+            return Ok(Self { certificate: key.public_key_pem(), key: key.serialize_pem() });
+        }
+        let subject = Subject { name: "kubernetes", group: None, hosts: &[], valid_for: 10 * YEAR };
+        let mut params = subject.params(now)?;
+        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        params.key_usages.extend([KeyUsagePurpose::KeyEncipherment, KeyUsagePurpose::KeyCertSign]);
+        Ok(Self { certificate: params.self_signed(&key)?.pem(), key: key.serialize_pem() })
+    }
+
+    pub fn from_secret(secret: &Secret) -> Result<Self, Error> {
+        let text = |key| secret::text(secret, key).map(str::to_owned).ok_or(Error::Missing(key));
+        Ok(Self { certificate: text(secret::CERTIFICATE)?, key: text(secret::KEY)? })
+    }
+
+    pub fn into_secret(self) -> Secret {
+        secret::holding([(secret::CERTIFICATE, self.certificate), (secret::KEY, self.key)])
+    }
+
+    /// A certificate from this authority, for a new ECDSA key.
+    pub fn issue(&self, subject: &Subject, now: SystemTime) -> Result<Self, Error> {
+        let issuer =
+            Issuer::from_ca_cert_pem(&self.certificate, rcgen::KeyPair::from_pem(&self.key)?)?;
+        let key = rcgen::KeyPair::generate()?;
+        let mut params = subject.params(now)?;
+        params.use_authority_key_identifier_extension = true;
+        params.extended_key_usages.push(ExtendedKeyUsagePurpose::ClientAuth);
+        if !subject.hosts.is_empty() {
+            params.extended_key_usages.push(ExtendedKeyUsagePurpose::ServerAuth);
+        }
+        Ok(Self { certificate: params.signed_by(&key, &issuer)?.pem(), key: key.serialize_pem() })
+    }
+}
+
+impl Subject<'_> {
+    fn params(&self, now: SystemTime) -> Result<CertificateParams, Error> {
+        let hosts: Vec<_> = self.hosts.iter().map(|&host| host.to_owned()).collect();
+        let mut params = CertificateParams::new(hosts)?;
+        params.distinguished_name = DistinguishedName::new();
+        if let Some(group) = self.group {
+            params.distinguished_name.push(DnType::OrganizationName, group);
+        }
+        params.distinguished_name.push(DnType::CommonName, self.name);
+        params.not_before = (now - BACKDATE).into();
+        params.not_after = (now + self.valid_for).into();
+        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+        Ok(params)
+    }
+}
+
+/// The hashes by which `kubeadm join` recognizes the authorities in a PEM bundle.
+pub fn pins(bundle: &str) -> Result<Vec<String>, Error> {
+    let pin = |block: &pem::Pem| {
+        let (_, certificate) = x509_parser::parse_x509_certificate(block.contents()).ok()?;
+        Some(format!("sha256:{}", hex::encode(digest(&SHA256, certificate.public_key().raw))))
+    };
+    let pins: Vec<_> = pem::parse_many(bundle).unwrap_or_default().iter().filter_map(pin).collect();
+    if pins.is_empty() { Err(Error::NoCertificate) } else { Ok(pins) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_service_account_pair_holds_a_public_key_and_no_certificate() {
+        let pair = KeyPair::generate(Purpose::Sa, SystemTime::now()).unwrap();
+        assert_eq!(pem::parse(&pair.certificate).unwrap().tag(), "PUBLIC KEY");
+        assert!(pins(&pair.certificate).is_err());
+    }
+
+    #[test]
+    fn each_authority_in_a_bundle_is_pinned() {
+        let [old, new] =
+            [(); 2].map(|()| KeyPair::generate(Purpose::Ca, SystemTime::now()).unwrap());
+        let both = pins(&format!("{}{}", old.certificate, new.certificate)).unwrap();
+        assert_eq!(
+            both,
+            [pins(&old.certificate).unwrap(), pins(&new.certificate).unwrap()].concat()
+        );
+        assert_ne!(both[0], both[1]);
+    }
+}

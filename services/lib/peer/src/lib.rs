@@ -1,0 +1,77 @@
+//! gRPC connections to Slipway's daemons: TLS, credentials, deadlines and trace context.
+
+use std::{error::Error as _, fs, iter, path::PathBuf, time::Duration};
+
+use tonic::{
+    Request, Status,
+    service::{Interceptor, interceptor::InterceptedService},
+    transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Error, Identity},
+};
+use tracing::Span;
+
+/// The audience of the tokens that daemons show each other. The API server does not accept those.
+pub const AUDIENCE: &str = "slipway.dev";
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// Ends with the response's headers, so it does not bound a stream.
+const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+const KEEPALIVE: Duration = Duration::from_secs(20);
+
+/// What a generated client is made from.
+pub type Peer = InterceptedService<Channel, Credentials>;
+
+/// How a caller proves who it is.
+#[derive(Clone)]
+pub enum Credentials {
+    Token(String),
+    /// Read for each call, since the kubelet replaces it before it expires.
+    TokenFile(PathBuf),
+    Certificate(Identity),
+}
+
+/// Spreads calls over the replicas at `addresses`, which are `host:port` and separated by commas.
+///
+/// Nothing is dialled before the first call.
+pub fn connect(addresses: &str, ca: &[u8], credentials: Credentials) -> Result<Peer, Error> {
+    let mut tls = ClientTlsConfig::new().ca_certificate(Certificate::from_pem(ca));
+    if let Credentials::Certificate(identity) = &credentials {
+        tls = tls.identity(identity.clone());
+    }
+    let endpoint = |address: &str| {
+        Endpoint::from_shared(format!("https://{}", address.trim()))?
+            .connect_timeout(CONNECT_TIMEOUT)
+            .timeout(CALL_TIMEOUT)
+            .http2_keep_alive_interval(KEEPALIVE)
+            .tls_config(tls.clone())
+    };
+    let endpoints = addresses.split(',').map(endpoint).collect::<Result<Vec<_>, _>>()?;
+    Ok(InterceptedService::new(Channel::balance_list(endpoints.into_iter()), credentials))
+}
+
+/// Why a call failed: the daemon's own words, or else what happened to the connection.
+pub fn cause(status: &Status) -> String {
+    let root = iter::successors(status.source(), |&error| error.source()).last();
+    root.map_or_else(|| status.message().into(), |root| format!("cannot be reached: {root}"))
+}
+
+impl Interceptor for Credentials {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        let token = match self {
+            Self::Token(token) => Some(token.clone()),
+            Self::TokenFile(path) => Some(fs::read_to_string(&path).map_err(|error| {
+                Status::unauthenticated(format!("cannot read {}: {error}", path.display()))
+            })?),
+            Self::Certificate(_) => None,
+        };
+        let headers = [
+            ("authorization", token.map(|token| format!("Bearer {}", token.trim()))),
+            (slipway_trace::HEADER, slipway_trace::parent(&Span::current())),
+        ];
+        for (name, value) in headers {
+            let Some(value) = value else { continue };
+            let invalid = |_| Status::invalid_argument(format!("{name} is no valid header"));
+            request.metadata_mut().insert(name, value.parse().map_err(invalid)?);
+        }
+        Ok(request)
+    }
+}

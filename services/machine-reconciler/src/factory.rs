@@ -1,0 +1,130 @@
+//! Creates Machines under reserved names, each with its infrastructure and bootstrap objects.
+//!
+//! The Machine comes first and owns the others from their birth, so none of them can be orphaned.
+
+use futures::future::try_join_all;
+use kube::{Resource, api::ObjectMeta};
+use serde_json::{Value, json};
+use slipway_api::{
+    Machine,
+    contract::Reference,
+    machine::{MachineSpec, with_v},
+    names::{annotation, finalizer},
+    replicas::TemplateMeta,
+};
+use slipway_apiserver::is_conflict;
+use slipway_controller::{Key, Meta, Pass};
+
+use crate::{providers::Template, stages::Typed, world::World};
+
+/// What a parent's Machines are made from.
+#[derive(Debug)]
+pub struct Blueprint {
+    pub manager: &'static str,
+    pub metadata: TemplateMeta,
+    /// Annotations for the Machine alone.
+    pub hooks: &'static [&'static str],
+    /// Its references name templates.
+    pub spec: MachineSpec,
+    /// The bootstrap object's spec, if the parent has that instead of a template.
+    pub bootstrap: Option<Value>,
+}
+
+pub fn new_machine_id() -> String {
+    format!("{:032x}", rand::random::<u128>())
+}
+
+/// May be repeated: what exists is left as it is.
+pub async fn create(
+    world: &World,
+    parent: &impl Typed,
+    blueprint: &Blueprint,
+    names: &[String],
+) -> anyhow::Result<()> {
+    let read = async |reference: &Reference| {
+        let mut template = world.providers.read_template(parent, reference).await?;
+        template.metadata.annotations.extend([
+            (annotation::CLONED_FROM_NAME.into(), reference.name.clone()),
+            (annotation::CLONED_FROM_GROUP_KIND.into(), reference.group_kind()),
+        ]);
+        anyhow::Ok(template)
+    };
+    let infrastructure = &blueprint.spec.infrastructure_ref;
+    let mut templates = vec![(infrastructure, read(infrastructure).await?)];
+    match (&blueprint.spec.bootstrap.config_ref, &blueprint.bootstrap) {
+        (Some(kind), Some(spec)) => {
+            templates.push((kind, Template { spec: spec.clone(), ..Template::default() }))
+        }
+        (Some(template), None) => templates.push((template, read(template).await?)),
+        (None, _) => {}
+    }
+    try_join_all(names.iter().map(|name| create_one(world, parent, blueprint, &templates, name)))
+        .await?;
+    Ok(())
+}
+
+async fn create_one(
+    world: &World,
+    parent: &impl Typed,
+    blueprint: &Blueprint,
+    templates: &[(&Reference, Template)],
+    name: &str,
+) -> anyhow::Result<()> {
+    let key = Key::beside(parent, name);
+    let mut metadata = child(parent, name, &TemplateMeta::default(), blueprint);
+    metadata.finalizers = Some(vec![finalizer::MACHINE.into()]);
+    let annotations = metadata.annotations.get_or_insert_default();
+    annotations.extend(blueprint.hooks.iter().map(|&hook| (hook.into(), String::new())));
+    annotations.insert(annotation::MACHINE_ID.into(), new_machine_id());
+    let mut spec = blueprint.spec.clone();
+    spec.version = spec.version.as_deref().map(with_v);
+    spec.infrastructure_ref = spec.infrastructure_ref.instance(name);
+    spec.bootstrap.config_ref = spec.bootstrap.config_ref.map(|template| template.instance(name));
+    unless_there(world.machines.apply_new(blueprint.manager, metadata, json!(spec)).await)?;
+
+    let machine = match world.machines.get(&mut Pass::default(), &key) {
+        Some(machine) => Machine::clone(&machine),
+        None => world.machines.api(&key.namespace).get(name).await?,
+    };
+    // A Machine that has had a host never gets another: its bootstrap data would run twice.
+    if !machine.is_owned_by(parent) || machine.is_deleting() || machine.spec.provider_id.is_some() {
+        return Ok(());
+    }
+    for (reference, template) in templates {
+        let cache = world.providers.observed(&reference.instance(name))?;
+        let metadata = child(&machine, name, &template.metadata, blueprint);
+        unless_there(cache.apply_new(blueprint.manager, metadata, template.spec.clone()).await)?;
+    }
+    Ok(())
+}
+
+fn child(
+    owner: &impl Typed,
+    name: &str,
+    template: &TemplateMeta,
+    blueprint: &Blueprint,
+) -> ObjectMeta {
+    let TemplateMeta { mut labels, mut annotations } = template.clone();
+    labels.extend(blueprint.metadata.labels.clone());
+    annotations.extend(blueprint.metadata.annotations.clone());
+    ObjectMeta {
+        labels: Some(labels),
+        annotations: Some(annotations),
+        ..controlled_by(owner, name)
+    }
+}
+
+/// The metadata of a new object that `owner` controls.
+pub fn controlled_by(owner: &impl Resource<DynamicType = ()>, name: &str) -> ObjectMeta {
+    ObjectMeta {
+        namespace: owner.meta().namespace.clone(),
+        name: Some(name.into()),
+        owner_references: Some(owner.controller_owner_ref(&()).into_iter().collect()),
+        ..ObjectMeta::default()
+    }
+}
+
+/// For the creation of something that an earlier attempt may have created.
+pub fn unless_there(created: kube::Result<()>) -> kube::Result<()> {
+    created.or_else(|error| if is_conflict(&error) { Ok(()) } else { Err(error) })
+}

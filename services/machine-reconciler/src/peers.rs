@@ -1,0 +1,53 @@
+//! The other three daemons.
+
+use std::fs;
+
+use anyhow::{Context, anyhow};
+use slipway_peer::{Credentials, Peer};
+use slipway_proto::{
+    etcd::etcd_service_client::EtcdServiceClient, lock::lock_service_client::LockServiceClient,
+};
+use tonic::{Response, Status};
+
+use crate::settings;
+
+#[derive(Clone)]
+pub struct Peers {
+    lock: Peer,
+    etcd: Peer,
+    pub leader: Peer,
+}
+
+impl Peers {
+    pub fn connect(settings: &settings::Peers) -> anyhow::Result<Self> {
+        let read = |key, path: &std::path::Path| {
+            fs::read(path).with_context(|| format!("peers.{key} ({})", path.display()))
+        };
+        let ca = read("ca", &settings.ca)?;
+        read("token", &settings.token)?;
+        let peer = |key, addresses| {
+            slipway_peer::connect(addresses, &ca, Credentials::TokenFile(settings.token.clone()))
+                .with_context(|| format!("peers.{key} ({addresses})"))
+        };
+        Ok(Self {
+            lock: peer("lock_service", &settings.lock_service)?,
+            etcd: peer("etcd_proxy", &settings.etcd_proxy)?,
+            leader: peer("leader_coordinator", &settings.leader_coordinator)?,
+        })
+    }
+
+    pub fn lock(&self) -> LockServiceClient<Peer> {
+        LockServiceClient::new(self.lock.clone())
+    }
+
+    pub fn etcd(&self) -> EtcdServiceClient<Peer> {
+        EtcdServiceClient::new(self.etcd.clone())
+    }
+}
+
+/// The body of an answer, or an error that says which daemon failed.
+pub fn answer<T>(daemon: &str, result: Result<Response<T>, Status>) -> anyhow::Result<T> {
+    result
+        .map(Response::into_inner)
+        .map_err(|status| anyhow!("{daemon}: {}", slipway_peer::cause(&status)))
+}

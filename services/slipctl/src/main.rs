@@ -1,0 +1,75 @@
+//! Slipway's command line. It needs nothing but the user's kubeconfig.
+
+mod daemons;
+mod etcd;
+
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use clap::{Parser, Subcommand, ValueEnum};
+
+use crate::daemons::Daemons;
+
+/// Inspects the clusters that Slipway manages.
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    /// The cluster's namespace [default: the context's]
+    #[arg(short, long, global = true)]
+    namespace: Option<String>,
+    /// The management cluster's kubeconfig [default: $KUBECONFIG, or ~/.kube/config]
+    #[arg(long, global = true, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long, global = true)]
+    context: Option<String>,
+    /// How to print the answer
+    #[arg(short, long, global = true, default_value = "table")]
+    output: Output,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Output {
+    Table,
+    Json,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Look at a cluster's etcd
+    #[command(subcommand)]
+    Etcd(Etcd),
+}
+
+#[derive(Subcommand)]
+enum Etcd {
+    /// List the members and their health
+    Members { cluster: String },
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    match run(Arguments::parse()).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("slipctl: {}", slipway_apiserver::explain(error.as_ref()));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let daemons = Daemons::find(arguments.kubeconfig, arguments.context).await?;
+    let namespace = arguments.namespace.unwrap_or_else(|| daemons.default_namespace().into());
+    let text = match arguments.command {
+        Command::Etcd(Etcd::Members { cluster }) => {
+            etcd::members(&daemons, namespace, cluster, arguments.output).await?
+        }
+    };
+    Ok(writeln!(io::stdout(), "{text}")?)
+}
