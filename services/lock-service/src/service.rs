@@ -41,7 +41,7 @@ impl Service {
                 match stored.world.decide(&request, Timestamp::now()) {
                     Decision::Write(write) => match stored.write(write).await {
                         Ok(()) => {
-                            info!(namespace, cluster, state = ?stored.world.state(), "changed")
+                            info!(namespace, cluster, lock = %proto::Lock::from(stored.world.state()), "changed the lock")
                         }
                         Err(Error::Api(error)) if is_conflict(&error) => continue 'attempts,
                         Err(error) => return Err(error.into()),

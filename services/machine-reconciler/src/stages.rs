@@ -3,11 +3,7 @@
 use std::sync::Arc;
 
 use kube::{Resource, ResourceExt};
-use slipway_api::{
-    Cluster,
-    contract::ProviderObject,
-    names::{annotation, label},
-};
+use slipway_api::{Cluster, contract::ProviderObject, names::label};
 use slipway_controller::{Edit, Meta, act, wait};
 
 use crate::{
@@ -28,11 +24,7 @@ impl<K: Resource<DynamicType = ()>> Typed for K {}
 
 /// A pause holds back deletion too: `clusterctl move` deletes objects whose machines must live on.
 pub fn unless_paused(object: &impl Typed, cluster: Option<&Cluster>) -> Result<(), Reason> {
-    // The move's mark is on the object itself, so it counts even while the Cluster's cache lags.
-    if [annotation::PAUSED, annotation::DELETE_FOR_MOVE]
-        .iter()
-        .any(|key| object.annotation(key).is_some())
-    {
+    if object.is_paused() {
         return Err(Reason::Paused(object.title()));
     }
     match cluster {

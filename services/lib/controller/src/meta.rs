@@ -3,6 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{Resource, ResourceExt, api::ObjectMeta};
 use serde_json::{Value, json};
+use slipway_api::names::annotation;
 
 use crate::patch::difference;
 
@@ -10,6 +11,14 @@ use crate::patch::difference;
 pub trait Meta: Resource + Sized {
     fn is_deleting(&self) -> bool {
         self.meta().deletion_timestamp.is_some()
+    }
+
+    /// `clusterctl move`'s mark counts too. Being on the object itself, it does not depend on how
+    /// soon the Cluster's pause reaches a cache.
+    fn is_paused(&self) -> bool {
+        [annotation::PAUSED, annotation::DELETE_FOR_MOVE]
+            .iter()
+            .any(|key| self.annotation(key).is_some())
     }
 
     fn has_finalizer(&self, finalizer: &str) -> bool {

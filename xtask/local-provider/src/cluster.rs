@@ -1,0 +1,96 @@
+//! The LocalCluster controller.
+
+use std::sync::Arc;
+
+use hosts::Backend;
+use local_provider::{LocalCluster, Status};
+use serde_json::json;
+use slipway_api::{Cluster, names::annotation};
+use slipway_controller::{Cache, Controller, Edit, Key, Meta, Pass, Report, act, wait};
+
+use crate::{
+    World,
+    reason::{Plan, Reason, status, unless_paused},
+};
+
+const FINALIZER: &str = "localcluster.infrastructure.cluster.x-k8s.io";
+
+pub struct Networks(pub Arc<World>);
+
+pub struct Observed {
+    local: Arc<LocalCluster>,
+    cluster: Option<Arc<Cluster>>,
+}
+
+#[derive(strum::IntoStaticStr)]
+pub enum Step {
+    Begin,
+    CreateNetwork,
+    DeleteNetwork,
+}
+
+impl Controller for Networks {
+    type Object = LocalCluster;
+    type Memory = ();
+    type Observed = Observed;
+    type Step = Step;
+    type Reason = Reason;
+
+    const NAME: &'static str = "LocalCluster";
+
+    fn objects(&self) -> &Cache<LocalCluster> {
+        &self.0.local_clusters
+    }
+
+    fn observe(&self, pass: &mut Pass, local: Arc<LocalCluster>, (): &()) -> Observed {
+        let owner = local.owner::<Cluster>().map(|owner| Key::beside(&*local, &owner.name));
+        Observed { cluster: owner.and_then(|key| self.0.clusters.get(pass, &key)), local }
+    }
+
+    fn plan(Observed { local, cluster }: &Observed) -> Plan<Step> {
+        unless_paused(&**local, cluster.as_deref())?;
+        match (local.is_deleting(), local.has_finalizer(FINALIZER)) {
+            (true, true) => act(Step::DeleteNetwork),
+            (true, false) => Ok(()),
+            _ if cluster.is_none() => wait(Reason::WaitingForOwner("Cluster")),
+            (false, false) => act(Step::Begin),
+            _ if local.spec.control_plane_endpoint.is_none() => act(Step::CreateNetwork),
+            _ => Ok(()),
+        }
+    }
+
+    async fn act(
+        &self,
+        Observed { local, .. }: &Observed,
+        step: Step,
+        (): &mut (),
+    ) -> anyhow::Result<()> {
+        let (objects, id, local) = (self.objects(), Key::of(&**local).to_string(), &**local);
+        match step {
+            Step::Begin => objects.edit(local, &Edit::of(local).finalizer(FINALIZER)).await?,
+            Step::CreateNetwork => {
+                let endpoint =
+                    json!({"host": "127.0.0.1", "port": self.0.backend.create_network(&id).await?});
+                objects.patch(local, json!({"spec": {"controlPlaneEndpoint": endpoint}})).await?;
+            }
+            Step::DeleteNetwork => {
+                self.0.backend.delete_network(&id).await?;
+                objects.edit(local, &Edit::of(local).without_finalizer(FINALIZER)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn status(Observed { local, .. }: &Observed, report: &Report) -> Status {
+        status(
+            &local.metadata,
+            local.status.as_ref(),
+            local.spec.control_plane_endpoint.is_some(),
+            report,
+        )
+    }
+
+    fn trace(observed: &Observed) -> Option<&str> {
+        observed.cluster.as_ref()?.annotation(annotation::TRACE)
+    }
+}

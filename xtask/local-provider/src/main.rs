@@ -1,0 +1,56 @@
+//! The test bed's infrastructure provider. Slipway knows it only through the provider contract.
+
+mod cluster;
+mod machine;
+mod reason;
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use clap::Parser;
+use kube::{
+    Config,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+use local_provider::{LocalCluster, LocalMachine};
+use slipway_api::{Cluster, Machine};
+use slipway_controller::{Cache, Kind, Metrics, Options, Watch, run};
+
+#[derive(Parser)]
+struct Arguments {
+    kubeconfig: PathBuf,
+    /// The folder of the back end's socket
+    backend: PathBuf,
+}
+
+pub struct World {
+    kube: kube::Client,
+    backend: hosts::Client,
+    clusters: Cache<Cluster>,
+    machines: Cache<Machine>,
+    local_clusters: Cache<LocalCluster>,
+    local_machines: Cache<LocalMachine>,
+}
+
+async fn cache<K: Kind<DynamicType = ()>>(kube: &kube::Client) -> anyhow::Result<Cache<K>> {
+    Watch::start(kube, (), Options::default()).synced(Duration::from_secs(20)).await
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> anyhow::Result<()> {
+    tracing_subscriber::fmt().json().flatten_event(true).init();
+    let arguments = Arguments::parse();
+    let kubeconfig = Kubeconfig::read_from(arguments.kubeconfig)?;
+    let kube = slipway_apiserver::client(
+        Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?,
+    )?;
+    let (clusters, machines, local_clusters, local_machines) =
+        tokio::try_join!(cache(&kube), cache(&kube), cache(&kube), cache(&kube))?;
+    let backend = hosts::Client(arguments.backend);
+    let world =
+        Arc::new(World { kube, backend, clusters, machines, local_clusters, local_machines });
+    let (never, _) = tokio::join!(
+        run(cluster::Networks(world.clone()), Metrics::default()),
+        run(machine::Machines(world), Metrics::default()),
+    );
+    match never {}
+}

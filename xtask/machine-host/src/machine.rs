@@ -1,0 +1,115 @@
+//! One machine, as the host sees it.
+
+use std::{
+    fs::{self, File},
+    io,
+    net::Ipv4Addr,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+};
+
+use hosts::{Order, State};
+
+use crate::{
+    backend::{Host, machines_folder},
+    balancer::Listener,
+    cgroups,
+    guest::{OUTCOME, SPEC, Spec},
+    namespace::Namespace,
+    network::Network,
+};
+
+const API_SERVER_PORT: u16 = 6443;
+
+pub struct Machine {
+    pub cluster: String,
+    pub address: Ipv4Addr,
+    provider_id: String,
+    folder: PathBuf,
+    /// Holds the machine's standard input. The machine ends when that closes, so also if we crash.
+    launcher: Child,
+    _endpoint: Listener,
+}
+
+impl Machine {
+    pub async fn boot(host: &Host, network: &mut Network, order: Order) -> anyhow::Result<Self> {
+        let instance_id = format!("{:012x}", rand::random::<u64>() >> 16);
+        let folder = machines_folder(&host.state).join(&instance_id);
+        let namespace = Namespace::create()?;
+        let address = network.attach(&namespace)?;
+        let name = format!("{}{instance_id}", host.prefix);
+        let cgroups = cgroups::parents()?.iter().map(|parent| parent.join(&name)).collect();
+        let spec = Spec { order, instance_id, address, cgroups };
+
+        let started = launch(host, &folder, &spec, &namespace)
+            .and_then(|launcher| Ok((launcher, network.balancer.listen_in(&namespace)?)));
+        let (launcher, _endpoint) = match started {
+            Ok(started) => started,
+            Err(error) => {
+                remove(&folder).await?;
+                network.detach(address);
+                return Err(error.into());
+            }
+        };
+        if spec.order.control_plane {
+            network.balancer.add((address, API_SERVER_PORT).into());
+        }
+        Ok(Self {
+            provider_id: spec.provider_id(),
+            cluster: spec.order.cluster,
+            address,
+            folder,
+            launcher,
+            _endpoint,
+        })
+    }
+
+    pub fn describe(&mut self) -> hosts::Machine {
+        let outcome = fs::read(self.folder.join("root").join(OUTCOME)).ok();
+        let state = match self.launcher.try_wait() {
+            Ok(None) => outcome
+                .and_then(|json| serde_json::from_slice(&json).ok())
+                .unwrap_or(State::Booting),
+            _ => State::Failed("the machine has stopped; its log says why".into()),
+        };
+        hosts::Machine { provider_id: self.provider_id.clone(), address: self.address, state }
+    }
+
+    pub async fn destroy(&mut self) -> anyhow::Result<()> {
+        // Its launcher may not have reached the cgroups yet.
+        self.launcher.kill()?;
+        self.launcher.wait()?;
+        remove(&self.folder).await
+    }
+}
+
+fn launch(host: &Host, folder: &Path, spec: &Spec, namespace: &Namespace) -> io::Result<Child> {
+    // The spec names the cgroups, and is stored before they exist: a crash loses track of none.
+    fs::create_dir_all(folder.join("root"))?;
+    fs::write(folder.join("root").join(SPEC), serde_json::to_vec(spec)?)?;
+    spec.cgroups.iter().try_for_each(|cgroup| cgroups::create(cgroup))?;
+    symlink(&host.image, folder.join("image"))?;
+
+    let log = host.state.join(format!("logs/machine-{}.log", spec.order.id.replace('/', "-")));
+    let log = File::options().create(true).append(true).open(log)?;
+    let mut launcher = Command::new("/proc/self/exe");
+    launcher
+        .arg("launch")
+        .current_dir(folder)
+        .stdin(Stdio::piped())
+        .stdout(log.try_clone()?)
+        .stderr(log);
+    namespace.enter(|| launcher.spawn())
+}
+
+/// Ends the machine that has this folder, and removes its cgroups and files.
+pub async fn remove(folder: &Path) -> anyhow::Result<()> {
+    for cgroup in Spec::read(&folder.join("root")).map(|spec| spec.cgroups).unwrap_or_default() {
+        cgroups::destroy(&cgroup).await?;
+    }
+    if folder.exists() {
+        tokio::fs::remove_dir_all(folder).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,84 @@
+//! A cluster's network: a bridge in a namespace that has no way out.
+
+use std::{
+    fs,
+    net::Ipv4Addr,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::Context;
+
+use crate::{balancer::Balancer, namespace::Namespace};
+
+/// Every cluster uses the same addresses, each in its own namespace.
+pub const GATEWAY: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 1);
+
+/// The addresses of the Pods on the machine at `address`.
+pub fn pod_range(address: Ipv4Addr) -> String {
+    format!("10.244.{}.0/24", address.octets()[3])
+}
+
+pub struct Network {
+    pub balancer: Balancer,
+    hub: Arc<Namespace>,
+    image: PathBuf,
+    /// In the order in which they are handed out, so that an address is reused as late as possible.
+    free: Vec<u8>,
+}
+
+impl Network {
+    pub fn create(image: &Path) -> anyhow::Result<Self> {
+        let hub = Arc::new(Namespace::create()?);
+        hub.ip(
+            image,
+            &format!(
+                "link add bridge0 type bridge
+             address add {GATEWAY}/24 dev bridge0
+             link set bridge0 up"
+            ),
+        )?;
+        hub.enter(|| fs::write("/proc/sys/net/ipv4/ip_forward", "1"))?;
+        Ok(Self {
+            balancer: Balancer::start(hub.clone())?,
+            hub,
+            image: image.into(),
+            free: (11..=254).collect(),
+        })
+    }
+
+    /// Gives a machine's namespace its `eth0`, and returns the address.
+    pub fn attach(&mut self, machine: &Namespace) -> anyhow::Result<Ipv4Addr> {
+        let number = *self.free.first().context("the cluster's network is full")?;
+        self.free.remove(0);
+        let address = Ipv4Addr::from_bits(GATEWAY.to_bits() & !0xff | u32::from(number));
+        self.hub.ip(
+            &self.image,
+            &format!(
+                "link add machine{number} type veth peer name eth0 netns {}
+             link set machine{number} master bridge0 up
+             route replace {} via {address}",
+                machine.path(),
+                pod_range(address),
+            ),
+        )?;
+        machine.ip(
+            &self.image,
+            &format!(
+                "link set lo up
+             address add {address}/24 dev eth0
+             link set eth0 up
+             route add default via {GATEWAY}"
+            ),
+        )?;
+        Ok(address)
+    }
+
+    pub fn detach(&mut self, address: Ipv4Addr) {
+        let number = address.octets()[3];
+        self.balancer.remove(address);
+        // A dead machine's closing sockets can keep its namespace, and so the link, for minutes.
+        self.hub.ip(&self.image, &format!("link delete machine{number}")).ok();
+        self.free.push(number);
+    }
+}

@@ -1,0 +1,125 @@
+//! Every check of the project, in tiers, with a summary that hides none.
+
+use std::{env, ffi::OsStr, path::PathBuf, time::Instant};
+
+use anyhow::ensure;
+use testbed::{Guard, Plane, workspace};
+use tokio::process::Command;
+use tools::{BUF, SHELLCHECK};
+
+use super::interruptible;
+
+const SCRIPTS: [&str; 5] = [
+    ".ci/run",
+    "proto/protoc/run",
+    "xtask/node-image/scripts/coredns",
+    "xtask/node-image/scripts/kube-proxy",
+    "xtask/node-image/scripts/systemctl",
+];
+
+struct Tier {
+    name: &'static str,
+    /// What to run, or why that cannot be done on this host.
+    commands: Result<Vec<Command>, String>,
+}
+
+pub async fn test() -> anyhow::Result<()> {
+    interruptible(async {
+        tools::fetch(&[&BUF, &SHELLCHECK]).await?;
+        let (mut summary, mut failed, mut left_out) = (String::new(), 0, 0);
+        for Tier { name, commands } in tiers().await? {
+            println!("\n== {name}");
+            let start = Instant::now();
+            let verdict = match commands {
+                Ok(commands) => {
+                    let passed = passes(commands).await?;
+                    failed += usize::from(!passed);
+                    if passed { "ok" } else { "FAILED" }.into()
+                }
+                Err(reason) => {
+                    left_out += 1;
+                    format!("*** NOT RUN *** {reason}")
+                }
+            };
+            summary += &format!("{name:26} {:6.1}s  {verdict}\n", start.elapsed().as_secs_f32());
+        }
+        println!("\n== Summary\n{summary}");
+        ensure!(failed == 0, "{failed} of the tiers failed");
+        ensure!(left_out == 0 || env::var_os("CI").is_none(), "in CI, no tier may be left out");
+        Ok(())
+    })
+    .await
+}
+
+async fn passes(commands: Vec<Command>) -> anyhow::Result<bool> {
+    let mut passed = true;
+    for mut command in commands {
+        passed &= command.current_dir(workspace()).status().await?.success();
+    }
+    Ok(passed)
+}
+
+async fn tiers() -> anyhow::Result<Vec<Tier>> {
+    let tier = |name, commands| Tier { name, commands };
+    // Always the whole workspace: another selection has other features, and is built again.
+    let tests = |selection: &str| cargo(&format!("test --workspace --no-fail-fast {selection}"));
+    let upstream = upstream().map(|folder| {
+        let mut command = tests("--test upstream");
+        command.env("CLUSTER_API_FILES", folder);
+        vec![command]
+    });
+    Ok(vec![
+        tier(
+            "format",
+            Ok(vec![
+                cargo("fmt --all --check"),
+                command(BUF.program("buf"), ["format", "--diff", "--exit-code", "proto"]),
+            ]),
+        ),
+        tier(
+            "lint",
+            Ok(vec![
+                cargo("clippy --workspace --all-targets --locked -- --deny warnings"),
+                command(BUF.program("buf"), ["lint", "proto"]),
+                command(SHELLCHECK.program("shellcheck"), SCRIPTS),
+            ]),
+        ),
+        tier("unit tests", Ok(vec![tests("--lib --bins --quiet")])),
+        tier("against upstream's files", upstream),
+        tier("real API server", Ok(vec![tests("--test api_server")])),
+        tier(
+            "real machines",
+            real_machines().await?.map(|()| {
+                vec![
+                    command(testbed::built("testbed"), ["demo"]),
+                    tests("--test real_machines -- --test-threads=1"),
+                ]
+            }),
+        ),
+    ])
+}
+
+fn cargo(arguments: &str) -> Command {
+    command(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()), arguments.split(' '))
+}
+
+fn command<'a>(
+    program: impl AsRef<OsStr>,
+    arguments: impl IntoIterator<Item = &'a str>,
+) -> Command {
+    let mut command = Command::new(program);
+    command.args(arguments);
+    command
+}
+
+fn upstream() -> Result<PathBuf, String> {
+    let folder = env::var_os("CLUSTER_API_FILES")
+        .and_then(|folder| PathBuf::from(folder).canonicalize().ok());
+    folder.ok_or_else(|| "CLUSTER_API_FILES does not name a folder with Cluster API's CRDs".into())
+}
+
+async fn real_machines() -> anyhow::Result<Result<(), String>> {
+    let state = workspace().join(format!(".testbed/check-{}", std::process::id()));
+    let _guard = Guard::post(&state)?;
+    Ok(Plane::check_machines(&state).await.map_err(|error| format!("{error:#}")))
+}

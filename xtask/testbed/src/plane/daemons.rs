@@ -1,0 +1,162 @@
+//! The four daemons, each under its own ServiceAccount, and the local provider.
+
+use std::{fs, path::PathBuf};
+
+use anyhow::Context;
+use futures::future::try_join_all;
+use k8s_openapi::api::{
+    authentication::v1::{TokenRequest, TokenRequestSpec},
+    core::v1::{ConfigMap, ServiceAccount},
+};
+use kube::{
+    Api,
+    api::{Patch, PatchParams, PostParams},
+};
+use serde_json::json;
+use slipway_api::names::{DIRECTORY, NAMESPACE};
+use slipway_kubeadm::pki::YEAR;
+
+use super::{Plane, folder::write_private, http_get, server};
+use crate::built;
+
+pub const DAEMONS: [&str; 4] =
+    ["lock-service", "leader-coordinator", "etcd-proxy", "machine-reconciler"];
+const GRPC_PORTS: u16 = 27000;
+const ADMIN_PORTS: u16 = 28000;
+
+impl Plane {
+    /// The gRPC addresses of a daemon's replicas, separated by commas.
+    pub fn addresses(&self, daemon: &str) -> String {
+        (0..self.settings.replicas)
+            .map(|replica| self.listener(GRPC_PORTS, daemon, replica))
+            .collect::<Vec<_>>()
+            .join(",")
+    }
+
+    /// Reads `/readyz` or `/metrics` of one replica.
+    pub async fn admin(&self, daemon: &str, replica: u16, path: &str) -> anyhow::Result<String> {
+        http_get(&format!("http://{}{path}", self.listener(ADMIN_PORTS, daemon, replica))).await
+    }
+
+    /// A token of a ServiceAccount, for the given audiences or else the API server's own.
+    pub async fn token(
+        &self,
+        namespace: &str,
+        account: &str,
+        audiences: &[&str],
+    ) -> anyhow::Result<String> {
+        let spec = TokenRequestSpec {
+            audiences: audiences.iter().map(|&audience| audience.into()).collect(),
+            expiration_seconds: Some(YEAR.as_secs().cast_signed()),
+            bound_object_ref: None,
+        };
+        let accounts = Api::<ServiceAccount>::namespaced(self.kube.clone(), namespace);
+        let request = TokenRequest { spec, ..TokenRequest::default() };
+        let issued =
+            accounts.create_token_request(account, &PostParams::default(), &request).await?;
+        Ok(issued.status.context("no token was issued")?.token)
+    }
+
+    /// Starts one replica unless it is running, and waits until it is ready.
+    pub async fn start_daemon(&self, daemon: &str, replica: u16) -> anyhow::Result<()> {
+        let process = self.process(&format!("{daemon}-{replica}"));
+        if process.pid().is_none() {
+            process.ensure(
+                server(built(daemon)).arg("--config").arg(self.configure(daemon, replica).await?),
+            )?;
+        }
+        process.ready(async || self.admin(daemon, replica, "/readyz").await.map(drop)).await
+    }
+
+    pub(super) async fn start_daemons(&self) -> anyhow::Result<()> {
+        self.publish_directory().await?;
+        self.process("local-provider")
+            .ensure(server(built("local-provider")).arg("kubeconfig").arg(&self.state))?;
+        // The reconciler comes last, so that its first campaign finds a coordinator.
+        for group in [&DAEMONS[..3], &DAEMONS[3..]] {
+            let replicas = group.iter().flat_map(|daemon| {
+                (0..self.settings.replicas).map(move |replica| (daemon, replica))
+            });
+            try_join_all(replicas.map(|(daemon, replica)| self.start_daemon(daemon, replica)))
+                .await?;
+        }
+        for name in ["local-provider", "kube-controller-manager"] {
+            self.process(name).ready(async || Ok(())).await?;
+        }
+        Ok(())
+    }
+
+    fn listener(&self, ports: u16, daemon: &str, replica: u16) -> String {
+        let index = (0..)
+            .zip(DAEMONS)
+            .find(|&(_, name)| name == daemon)
+            .expect("one of the four daemons")
+            .0;
+        self.at(ports + 100 * index + replica)
+    }
+
+    async fn publish_directory(&self) -> anyhow::Result<()> {
+        let mut directory = ConfigMap::default();
+        directory.metadata.name = Some(DIRECTORY.into());
+        let addresses = DAEMONS.map(|daemon| (daemon.into(), self.addresses(daemon)));
+        directory.data = Some(
+            addresses
+                .into_iter()
+                .chain([("ca.crt".into(), self.authority()?.certificate)])
+                .collect(),
+        );
+        let config_maps = Api::<ConfigMap>::namespaced(self.kube.clone(), NAMESPACE);
+        config_maps
+            .patch(DIRECTORY, &PatchParams::apply("testbed").force(), &Patch::Apply(directory))
+            .await?;
+        Ok(())
+    }
+
+    /// Writes a replica's credentials and configuration, and returns the latter's path.
+    async fn configure(&self, daemon: &str, replica: u16) -> anyhow::Result<PathBuf> {
+        let file = |extension| self.state.join(format!("config/{daemon}-{replica}.{extension}"));
+        let ca = self.state.join("pki/ca.crt");
+        let kubeconfig = json!({
+            "clusters": [{"name": "it", "cluster": {"server": format!("https://{}", self.api_server()), "certificate-authority": ca}}],
+            "users": [{"name": "it", "user": {"token": self.token(NAMESPACE, daemon, &[]).await?}}],
+            "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+            "current-context": "it",
+        });
+        write_private(&file("kubeconfig"), &kubeconfig.to_string())?;
+
+        let mut sections = vec![
+            (
+                "grpc",
+                json!({
+                    "listen": self.listener(GRPC_PORTS, daemon, replica),
+                    "certificate": self.state.join("pki/server.crt"),
+                    "key": self.state.join("pki/server.key"),
+                }),
+            ),
+            ("admin", json!({"listen": self.listener(ADMIN_PORTS, daemon, replica)})),
+            ("kubernetes", json!({"kubeconfig": file("kubeconfig")})),
+            ("traces", json!({"endpoint": self.otlp_url()})),
+        ];
+        if daemon == "machine-reconciler" {
+            write_private(
+                &file("token"),
+                &self.token(NAMESPACE, daemon, &[slipway_peer::AUDIENCE]).await?,
+            )?;
+            sections.push((
+                "peers",
+                json!({
+                    "lock_service": self.addresses("lock-service"),
+                    "leader_coordinator": self.addresses("leader-coordinator"),
+                    "etcd_proxy": self.addresses("etcd-proxy"),
+                    "ca": ca,
+                    "token": file("token"),
+                }),
+            ));
+        }
+        fs::write(
+            file("toml"),
+            toml::to_string(&sections.into_iter().collect::<serde_json::Value>())?,
+        )?;
+        Ok(file("toml"))
+    }
+}

@@ -1,0 +1,171 @@
+//! The management cluster: etcd, the API server, and the garbage collector.
+
+use std::{fs, net::Ipv4Addr, path::Path, time::SystemTime};
+
+use anyhow::ensure;
+use futures::future::try_join_all;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::{
+    Api, ResourceExt,
+    api::{Patch, PatchParams},
+};
+use slipway_api::secret::Purpose;
+use slipway_kubeadm::pki::{KeyPair, Subject, YEAR};
+use tools::{ETCD, KUBERNETES_SERVER};
+
+use super::{Plane, folder::write_private, server};
+use crate::{eventually, workspace};
+
+const API_SERVER_PORT: u16 = 26443;
+const ETCD_PORT: u16 = 22379;
+const ETCD_PEER_PORT: u16 = 22380;
+
+/// One authority, and one certificate for all of the plane's servers. The kubeconfig comes last.
+pub fn write_credentials(state: &Path, address: Ipv4Addr) -> anyhow::Result<()> {
+    if state.join("kubeconfig").exists() {
+        return Ok(());
+    }
+    let (now, host) = (SystemTime::now(), address.to_string());
+    let ca = KeyPair::generate(Purpose::Ca, now)?;
+    let serving =
+        ca.issue(&Subject { name: "testbed", group: None, hosts: &[&host], valid_for: YEAR }, now)?;
+    for (name, pair) in
+        [("ca", &ca), ("server", &serving), ("sa", &KeyPair::generate(Purpose::Sa, now)?)]
+    {
+        write_private(&state.join(format!("pki/{name}.crt")), &pair.certificate)?;
+        write_private(&state.join(format!("pki/{name}.key")), &pair.key)?;
+    }
+    let admin = ca.issue(
+        &Subject { name: "admin", group: Some("system:masters"), hosts: &[], valid_for: YEAR },
+        now,
+    )?;
+    let endpoint = format!("{address}:{API_SERVER_PORT}");
+    write_private(
+        &state.join("kubeconfig"),
+        &slipway_kubeadm::kubeconfig("slipway", &endpoint, &ca.certificate, "admin", &admin),
+    )
+}
+
+impl Plane {
+    pub fn api_server(&self) -> String {
+        self.at(API_SERVER_PORT)
+    }
+
+    /// The authority of the plane's servers, and of its users' certificates.
+    pub fn authority(&self) -> anyhow::Result<KeyPair> {
+        let read = |name| fs::read_to_string(self.state.join("pki").join(name));
+        Ok(KeyPair { certificate: read("ca.crt")?, key: read("ca.key")? })
+    }
+
+    pub(super) async fn start_kubernetes(&self) -> anyhow::Result<()> {
+        self.start_etcd().await?;
+        self.start_api_server().await?;
+        let base = fs::read_to_string(workspace().join("deploy/base.yaml"))?;
+        tokio::try_join!(
+            self.install_crds(),
+            self.kubectl(&["apply", "--server-side", "--filename=-"], &base)
+        )?;
+        // The collector looks for new kinds only every 30 seconds, so it starts after the CRDs.
+        self.process("kube-controller-manager").ensure(
+            server(KUBERNETES_SERVER.program("kube-controller-manager")).args([
+                "--kubeconfig=kubeconfig",
+                "--controllers=garbage-collector-controller,namespace-controller",
+                "--leader-elect=false",
+                "--secure-port=0",
+                "--kube-api-qps=500",
+                "--kube-api-burst=1000",
+            ]),
+        )
+    }
+
+    async fn start_etcd(&self) -> anyhow::Result<()> {
+        let (clients, peers) = (
+            format!("https://{}", self.at(ETCD_PORT)),
+            format!("https://{}", self.at(ETCD_PEER_PORT)),
+        );
+        let mut etcd = server(ETCD.program("etcd"));
+        etcd.args([
+            "--data-dir=data/etcd",
+            "--logger=zap",
+            "--heartbeat-interval=20",
+            "--election-timeout=200",
+        ]);
+        etcd.args(["--listen-client-urls", &clients, "--advertise-client-urls", &clients]);
+        etcd.args(["--listen-peer-urls", &peers, "--initial-advertise-peer-urls", &peers]);
+        etcd.arg(format!("--initial-cluster=default={peers}"));
+        for side in ["", "peer-"] {
+            let flags = [
+                "cert-file=pki/server.crt",
+                "key-file=pki/server.key",
+                "trusted-ca-file=pki/ca.crt",
+                "client-cert-auth",
+            ];
+            etcd.args(flags.map(|flag| format!("--{side}{flag}")));
+        }
+        let process = self.process("etcd");
+        process.ensure(&mut etcd)?;
+        process
+            .ready(async || {
+                Ok(tokio::net::TcpStream::connect(self.at(ETCD_PORT)).await.map(drop)?)
+            })
+            .await
+    }
+
+    async fn start_api_server(&self) -> anyhow::Result<()> {
+        let mut api_server = server(KUBERNETES_SERVER.program("kube-apiserver"));
+        api_server.args([
+            &format!("--bind-address={}", self.settings.address),
+            &format!("--advertise-address={}", self.settings.address),
+            &format!("--secure-port={API_SERVER_PORT}"),
+            &format!("--etcd-servers=https://{}", self.at(ETCD_PORT)),
+            "--etcd-cafile=pki/ca.crt",
+            "--etcd-certfile=pki/server.crt",
+            "--etcd-keyfile=pki/server.key",
+            "--tls-cert-file=pki/server.crt",
+            "--tls-private-key-file=pki/server.key",
+            "--client-ca-file=pki/ca.crt",
+            "--service-account-issuer=https://management.invalid",
+            "--service-account-key-file=pki/sa.crt",
+            "--service-account-signing-key-file=pki/sa.key",
+            "--service-cluster-ip-range=127.0.1.0/24",
+            "--authorization-mode=RBAC",
+            // An Endpoints object may not hold a loopback address.
+            "--endpoint-reconciler-type=none",
+        ]);
+        let process = self.process("kube-apiserver");
+        process.ensure(&mut api_server)?;
+        process.ready(async || self.get_raw("/readyz").await.map(drop)).await
+    }
+
+    /// A path of the API server that is no object.
+    pub async fn get_raw(&self, path: &str) -> anyhow::Result<String> {
+        Ok(self.kube.request_text(http::Request::get(path).body(Vec::new())?).await?)
+    }
+
+    async fn install_crds(&self) -> anyhow::Result<()> {
+        let api = Api::<CustomResourceDefinition>::all(self.kube.clone());
+        let install = async |crd: CustomResourceDefinition| {
+            let name = crd.name_any();
+            api.patch(&name, &PatchParams::apply("testbed").force(), &Patch::Apply(crd)).await?;
+            eventually(30, async || {
+                let conditions = api
+                    .get(&name)
+                    .await?
+                    .status
+                    .and_then(|status| status.conditions)
+                    .unwrap_or_default();
+                ensure!(
+                    conditions.iter().any(|c| c.type_ == "Established" && c.status == "True"),
+                    "{name} is not served"
+                );
+                Ok(())
+            })
+            .await
+        };
+        try_join_all(
+            slipway_api::crds::all().into_iter().chain(local_provider::crds()).map(install),
+        )
+        .await
+        .map(drop)
+    }
+}
