@@ -93,7 +93,7 @@ rules:
     verbs: [get, list]
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [get, create, update, delete]
+    verbs: [get, create, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

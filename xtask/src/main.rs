@@ -9,13 +9,19 @@ use std::{
 };
 
 fn main() -> io::Result<ExitCode> {
-    let testbed = env::current_exe()?.with_file_name("testbed");
+    let command = env::args().nth(1).unwrap_or_default();
+    let (profile, folder) =
+        if command == "bench" { ("release", "../release") } else { ("dev", ".") };
+    let testbed = env::current_exe()?.with_file_name(folder).join("testbed");
     // Taking a plane down must work while the code does not compile.
-    let only_stopping =
-        env::args().nth(1).is_some_and(|command| command == "down") && testbed.exists();
+    let only_stopping = command == "down" && testbed.exists();
     if !only_stopping {
         let cargo = env::var_os("CARGO").unwrap_or_else(|| "cargo".into());
-        if !Command::new(cargo).args(["build", "--workspace"]).status()?.success() {
+        if !Command::new(cargo)
+            .args(["build", "--workspace", "--profile", profile])
+            .status()?
+            .success()
+        {
             return Ok(ExitCode::FAILURE);
         }
     }

@@ -87,7 +87,11 @@ fn combine(answers: &BTreeMap<String, Result<Answer, String>>) -> Result<Vec<Mem
     };
     let mut members = newest.members.clone();
     for member in &mut members {
-        let own = answers.values().flatten().find(|answer| answer.id == member.id);
+        let found = answers.iter().find_map(|(node, answer)| {
+            Some((node, answer.as_ref().ok().filter(|it| it.id == member.id)?))
+        });
+        let own = found.map(|(_, answer)| answer);
+        member.node = found.map_or(&member.name, |(node, _)| node).clone();
         member.leader = member.id == newest.leader;
         member.problem = match (own, answers.get(&member.name)) {
             (Some(Answer { leader: 0, .. }), _) => "has no leader".into(),

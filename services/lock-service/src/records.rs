@@ -111,7 +111,9 @@ impl Stored {
             ..ConfigMap::default()
         };
         let map = match self.config_map {
-            Some(_) => self.config_maps.replace(&name, &PostParams::default(), &map).await?,
+            Some(_) => {
+                self.config_maps.patch(&name, &PatchParams::default(), &Patch::Merge(&map)).await?
+            }
             None => self.config_maps.create(&PostParams::default(), &map).await?,
         };
         self.world.claim = Some(claim(&map)?);

@@ -57,14 +57,15 @@ fn row(member: &Member) -> [String; 6] {
 /// The id is in hex, as etcdctl takes it. As a number it would not survive most JSON readers.
 fn object(member: &Member) -> Value {
     json!({
-        "name": member.name,
-        "id": format!("{:x}", member.id),
-        "role": role(member),
-        "healthy": member.problem.is_empty(),
-        "problem": member.problem,
-        "alarms": member.alarms,
-        "peerURLs": member.peer_urls,
-        "version": member.version,
-        "databaseBytes": member.database_bytes,
-    })
+           "name": member.name,
+    "node": member.node,
+           "id": format!("{:x}", member.id),
+           "role": role(member),
+           "healthy": member.problem.is_empty(),
+           "problem": member.problem,
+           "alarms": member.alarms,
+           "peerURLs": member.peer_urls,
+           "version": member.version,
+           "databaseBytes": member.database_bytes,
+       })
 }

@@ -3,6 +3,8 @@
 //! A back end is a process of its own behind a Unix socket, so that machines outlive the provider
 //! and only the back end needs root.
 
+mod faults;
+mod record;
 mod socket;
 mod user_data;
 
@@ -10,6 +12,8 @@ use std::{collections::BTreeMap, net::Ipv4Addr};
 
 use serde::{Deserialize, Serialize};
 
+pub use faults::{Faults, LinkFaults};
+pub use record::{Record, Records};
 pub use socket::{Client, serve};
 pub use user_data::{CloudConfig, WriteFile};
 
@@ -22,13 +26,25 @@ pub trait Backend: Send + Sync + 'static {
     fn machine(&self, id: &str) -> impl Future<Output = anyhow::Result<Option<Machine>>> + Send;
     /// Returns once nothing of the machine is left.
     fn delete_machine(&self, id: &str) -> impl Future<Output = anyhow::Result<()>> + Send;
+    fn set_faults(
+        &self,
+        id: &str,
+        faults: Faults,
+    ) -> impl Future<Output = anyhow::Result<()>> + Send;
+    fn set_link_faults(
+        &self,
+        cluster: &str,
+        faults: LinkFaults,
+    ) -> impl Future<Output = anyhow::Result<()>> + Send;
+    /// It is kept after the cluster's deletion, until another of its name is created.
+    fn record(&self, cluster: &str) -> impl Future<Output = anyhow::Result<Record>> + Send;
     fn footprint(&self) -> impl Future<Output = anyhow::Result<Footprint>> + Send;
 }
 
 /// How many there are of each kind of thing that clusters and machines take up.
 pub type Footprint = BTreeMap<String, usize>;
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Order {
     pub id: String,
     pub cluster: String,
@@ -36,6 +52,7 @@ pub struct Order {
     /// The cluster's endpoint leads to it.
     pub control_plane: bool,
     pub user_data: String,
+    pub faults: Faults,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

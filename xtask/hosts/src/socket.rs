@@ -21,7 +21,7 @@ use tokio::{
     task::JoinSet,
 };
 
-use crate::{Backend, Footprint, Machine, Order};
+use crate::{Backend, Faults, Footprint, LinkFaults, Machine, Order, Record};
 
 const SOCKET: &str = "hosts.sock";
 
@@ -32,6 +32,9 @@ enum Request {
     CreateMachine(Order),
     Machine(String),
     DeleteMachine(String),
+    SetFaults(String, Faults),
+    SetLinkFaults(String, LinkFaults),
+    Record(String),
     Footprint,
     Stop,
 }
@@ -81,6 +84,13 @@ async fn answer(mut stream: UnixStream, backend: Arc<impl Backend>) -> io::Resul
         }
         Request::Machine(id) => backend.machine(&id).await.map(|machine| json!(machine)),
         Request::DeleteMachine(id) => backend.delete_machine(&id).await.map(|()| Value::Null),
+        Request::SetFaults(id, faults) => {
+            backend.set_faults(&id, faults).await.map(|()| Value::Null)
+        }
+        Request::SetLinkFaults(id, faults) => {
+            backend.set_link_faults(&id, faults).await.map(|()| Value::Null)
+        }
+        Request::Record(cluster) => backend.record(&cluster).await.map(|record| json!(record)),
         Request::Footprint => backend.footprint().await.map(|footprint| json!(footprint)),
         Request::Stop => Ok(Value::Null),
     };
@@ -141,6 +151,18 @@ impl Backend for Client {
 
     async fn delete_machine(&self, id: &str) -> anyhow::Result<()> {
         self.call(Request::DeleteMachine(id.into())).await
+    }
+
+    async fn set_faults(&self, id: &str, faults: Faults) -> anyhow::Result<()> {
+        self.call(Request::SetFaults(id.into(), faults)).await
+    }
+
+    async fn set_link_faults(&self, cluster: &str, faults: LinkFaults) -> anyhow::Result<()> {
+        self.call(Request::SetLinkFaults(cluster.into(), faults)).await
+    }
+
+    async fn record(&self, cluster: &str) -> anyhow::Result<Record> {
+        self.call(Request::Record(cluster.into())).await
     }
 
     async fn footprint(&self) -> anyhow::Result<Footprint> {

@@ -53,6 +53,26 @@ impl CloudConfig {
         serde_saphyr::from_str(&text)
             .map_err(|error| anyhow::anyhow!("{}", error.without_snippet()))
     }
+
+    /// The verb and the configuration file of each call of kubeadm.
+    pub fn kubeadm_calls(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.runcmd.iter().filter_map(|command| {
+            match command.split_whitespace().collect::<Vec<_>>()[..] {
+                ["kubeadm", verb, "--config", path, ..] => Some((verb, path)),
+                _ => None,
+            }
+        })
+    }
+
+    /// The text that the given file ends up with.
+    pub fn file(&self, path: &str) -> anyhow::Result<String> {
+        let mut content = None::<Vec<u8>>;
+        for file in self.write_files.iter().filter(|file| file.path == path) {
+            content =
+                Some([content.filter(|_| file.append).unwrap_or_default(), file.bytes()?].concat());
+        }
+        Ok(String::from_utf8(content.with_context(|| format!("{path} does not exist"))?)?)
+    }
 }
 
 impl WriteFile {
@@ -75,13 +95,7 @@ mod tests {
 
     fn parse(body: &str) -> anyhow::Result<CloudConfig> {
         let user_data = format!("## template: jinja\n#cloud-config\n{body}");
-        let order = Order {
-            id: "a/b".into(),
-            cluster: "a/c".into(),
-            hostname: "b".into(),
-            control_plane: false,
-            user_data,
-        };
+        let order = Order { hostname: "b".into(), user_data, ..Order::default() };
         CloudConfig::of(&order, "7")
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hosts::Backend;
+use hosts::{Backend, LinkFaults};
 use local_provider::{LocalCluster, Status};
 use serde_json::json;
 use slipway_api::{Cluster, names::annotation};
@@ -10,7 +10,7 @@ use slipway_controller::{Cache, Controller, Edit, Key, Meta, Pass, Report, act, 
 
 use crate::{
     World,
-    reason::{Plan, Reason, status, unless_paused},
+    reason::{Plan, Reason, faults, status, unless_paused},
 };
 
 const FINALIZER: &str = "localcluster.infrastructure.cluster.x-k8s.io";
@@ -20,18 +20,21 @@ pub struct Networks(pub Arc<World>);
 pub struct Observed {
     local: Arc<LocalCluster>,
     cluster: Option<Arc<Cluster>>,
+    /// The faults that the back end has been told of.
+    told: LinkFaults,
 }
 
 #[derive(strum::IntoStaticStr)]
 pub enum Step {
     Begin,
     CreateNetwork,
+    SetFaults(LinkFaults),
     DeleteNetwork,
 }
 
 impl Controller for Networks {
     type Object = LocalCluster;
-    type Memory = ();
+    type Memory = LinkFaults;
     type Observed = Observed;
     type Step = Step;
     type Reason = Reason;
@@ -42,12 +45,16 @@ impl Controller for Networks {
         &self.0.local_clusters
     }
 
-    fn observe(&self, pass: &mut Pass, local: Arc<LocalCluster>, (): &()) -> Observed {
+    fn observe(&self, pass: &mut Pass, local: Arc<LocalCluster>, faults: &LinkFaults) -> Observed {
         let owner = local.owner::<Cluster>().map(|owner| Key::beside(&*local, &owner.name));
-        Observed { cluster: owner.and_then(|key| self.0.clusters.get(pass, &key)), local }
+        Observed {
+            cluster: owner.and_then(|key| self.0.clusters.get(pass, &key)),
+            local,
+            told: *faults,
+        }
     }
 
-    fn plan(Observed { local, cluster }: &Observed) -> Plan<Step> {
+    fn plan(Observed { local, cluster, told }: &Observed) -> Plan<Step> {
         unless_paused(&**local, cluster.as_deref())?;
         match (local.is_deleting(), local.has_finalizer(FINALIZER)) {
             (true, true) => act(Step::DeleteNetwork),
@@ -55,7 +62,10 @@ impl Controller for Networks {
             _ if cluster.is_none() => wait(Reason::WaitingForOwner("Cluster")),
             (false, false) => act(Step::Begin),
             _ if local.spec.control_plane_endpoint.is_none() => act(Step::CreateNetwork),
-            _ => Ok(()),
+            _ => match faults(&**local)? {
+                wanted if wanted != *told => act(Step::SetFaults(wanted)),
+                _ => Ok(()),
+            },
         }
     }
 
@@ -63,7 +73,7 @@ impl Controller for Networks {
         &self,
         Observed { local, .. }: &Observed,
         step: Step,
-        (): &mut (),
+        told: &mut LinkFaults,
     ) -> anyhow::Result<()> {
         let (objects, id, local) = (self.objects(), Key::of(&**local).to_string(), &**local);
         match step {
@@ -72,6 +82,10 @@ impl Controller for Networks {
                 let endpoint =
                     json!({"host": "127.0.0.1", "port": self.0.backend.create_network(&id).await?});
                 objects.patch(local, json!({"spec": {"controlPlaneEndpoint": endpoint}})).await?;
+            }
+            Step::SetFaults(faults) => {
+                self.0.backend.set_link_faults(&id, faults).await?;
+                *told = faults;
             }
             Step::DeleteNetwork => {
                 self.0.backend.delete_network(&id).await?;

@@ -72,6 +72,9 @@ pub struct Initialization {
     pub provisioned: bool,
 }
 
+/// On a LocalMachine or a LocalCluster: the faults that its back end is to give it.
+pub const FAULTS: &str = "local.slipway.dev/faults";
+
 pub fn crds() -> Vec<CustomResourceDefinition> {
     let age = || column("Age", "date", ".metadata.creationTimestamp");
     let ready = || condition("Ready", "Ready");

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::Context;
-use hosts::{Backend, Order, State};
+use hosts::{Backend, Faults, Order, State};
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 use local_provider::{LocalMachine, Status};
@@ -16,7 +16,7 @@ use slipway_controller::{Cache, Controller, Edit, Key, Meta, Pass, Report, act, 
 
 use crate::{
     World,
-    reason::{Plan, Reason, status, unless_paused},
+    reason::{Plan, Reason, faults, status, unless_paused},
 };
 
 const FINALIZER: &str = "localmachine.infrastructure.cluster.x-k8s.io";
@@ -26,8 +26,12 @@ const POLL_RUNNING: Duration = Duration::from_secs(60);
 
 pub struct Machines(pub Arc<World>);
 
-/// What the back end last said about the machine, and when.
-type Seen = Option<(Instant, Option<hosts::Machine>)>;
+#[derive(Default)]
+pub struct Memory {
+    /// What the back end last said about the machine, and when.
+    seen: Option<(Instant, Option<hosts::Machine>)>,
+    faults: Faults,
+}
 
 pub struct Observed {
     local: Arc<LocalMachine>,
@@ -36,19 +40,22 @@ pub struct Observed {
     host: Option<hosts::Machine>,
     /// How long that answer is good for.
     fresh_for: Duration,
+    /// Those that the back end has been told of.
+    faults: Faults,
 }
 
 #[derive(strum::IntoStaticStr)]
 pub enum Step {
     Begin,
-    CreateMachine { data_secret: String, cluster: String, control_plane: bool },
+    CreateMachine { data_secret: String, cluster: String, control_plane: bool, faults: Faults },
+    SetFaults(Faults),
     Poll,
     DeleteMachine,
 }
 
 impl Controller for Machines {
     type Object = LocalMachine;
-    type Memory = Seen;
+    type Memory = Memory;
     type Observed = Observed;
     type Step = Step;
     type Reason = Reason;
@@ -59,7 +66,12 @@ impl Controller for Machines {
         &self.0.local_machines
     }
 
-    fn observe(&self, pass: &mut Pass, local: Arc<LocalMachine>, seen: &Seen) -> Observed {
+    fn observe(
+        &self,
+        pass: &mut Pass,
+        local: Arc<LocalMachine>,
+        Memory { seen, faults }: &Memory,
+    ) -> Observed {
         let key = |name| Key::beside(&*local, name);
         let machine =
             local.owner::<Machine>().and_then(|owner| self.0.machines.get(pass, &key(&owner.name)));
@@ -71,7 +83,7 @@ impl Controller for Machines {
         let period = if booting { POLL_BOOTING } else { POLL_RUNNING };
         let fresh_for =
             seen.as_ref().map_or(Duration::ZERO, |(at, _)| period.saturating_sub(at.elapsed()));
-        Observed { local, machine, cluster, host, fresh_for }
+        Observed { local, machine, cluster, host, fresh_for, faults: *faults }
     }
 
     fn plan(o: &Observed) -> Plan<Step> {
@@ -80,10 +92,12 @@ impl Controller for Machines {
         if local.is_deleting() {
             return if local.has_finalizer(FINALIZER) { act(Step::DeleteMachine) } else { Ok(()) };
         }
+        let faults = faults(local)?;
         // A machine that has had an id is never made again: its bootstrap data would run twice.
         if local.spec.provider_id.is_some() {
             return match o.host.as_ref().map(|host| &host.state) {
                 _ if o.fresh_for.is_zero() => act(Step::Poll),
+                Some(_) if faults != o.faults => act(Step::SetFaults(faults)),
                 Some(State::Booting | State::Running) => Ok(()),
                 Some(State::Failed(cause)) => wait(Reason::MachineFailed(cause.clone())),
                 None => wait(Reason::MachineGone),
@@ -106,33 +120,46 @@ impl Controller for Machines {
                 .ok_or(Reason::WaitingForBootstrapData)?,
             cluster: Key::beside(local, &network.name).to_string(),
             control_plane: machine.is_control_plane(),
+            faults,
         })
     }
 
-    async fn act(&self, o: &Observed, step: Step, seen: &mut Seen) -> anyhow::Result<()> {
+    async fn act(&self, o: &Observed, step: Step, memory: &mut Memory) -> anyhow::Result<()> {
         let (objects, backend, local) = (self.objects(), &self.0.backend, &*o.local);
         let key = Key::of(local);
         match step {
             Step::Begin => objects.edit(local, &Edit::of(local).finalizer(FINALIZER)).await?,
-            Step::CreateMachine { data_secret, cluster, control_plane } => {
+            Step::CreateMachine { data_secret, cluster, control_plane, faults } => {
                 let data = Api::<Secret>::namespaced(self.0.kube.clone(), &key.namespace)
                     .get(&data_secret)
                     .await?;
                 let user_data = secret::text(&data, secret::VALUE)
                     .context("the bootstrap data is not text")?
                     .into();
+                let hostname = if faults.other_names {
+                    format!("host-{}", key.name.rsplit('-').next().unwrap_or_default())
+                } else {
+                    key.name.clone()
+                };
                 let order = Order {
                     id: key.to_string(),
-                    hostname: key.name,
+                    hostname,
                     cluster,
                     control_plane,
                     user_data,
+                    faults,
                 };
                 let host = backend.create_machine(order).await?;
                 objects.patch(local, json!({"spec": {"providerID": host.provider_id}})).await?;
-                *seen = Some((Instant::now(), Some(host)));
+                *memory = Memory { seen: Some((Instant::now(), Some(host))), faults };
             }
-            Step::Poll => *seen = Some((Instant::now(), backend.machine(&key.to_string()).await?)),
+            Step::Poll => {
+                memory.seen = Some((Instant::now(), backend.machine(&key.to_string()).await?))
+            }
+            Step::SetFaults(faults) => {
+                backend.set_faults(&key.to_string(), faults).await?;
+                *memory = Memory { seen: None, faults };
+            }
             Step::DeleteMachine => {
                 backend.delete_machine(&key.to_string()).await?;
                 objects.edit(local, &Edit::of(local).without_finalizer(FINALIZER)).await?;

@@ -1,7 +1,9 @@
 //! Why the provider waits, and the status that says so.
 
+use std::str::FromStr;
+
 use kube::{Resource, api::ObjectMeta};
-use local_provider::{Initialization, Status};
+use local_provider::{FAULTS, Initialization, Status};
 use slipway_api::{
     Cluster,
     conditions::{Condition, READY},
@@ -20,6 +22,8 @@ pub enum Reason {
     MachineFailed(String),
     #[error("the machine no longer exists")]
     MachineGone,
+    #[error("{FAULTS}: {0}")]
+    InvalidFaults(anyhow::Error),
 }
 
 pub type Plan<Step> = slipway_controller::Plan<Step, Reason>;
@@ -28,6 +32,10 @@ pub fn unless_paused(object: &impl Resource, cluster: Option<&Cluster>) -> Resul
     let paused =
         object.is_paused() || cluster.is_some_and(|cluster| cluster.spec.paused == Some(true));
     if paused { Err(Reason::Paused) } else { Ok(()) }
+}
+
+pub fn faults<F: FromStr<Err = anyhow::Error>>(object: &impl Resource) -> Result<F, Reason> {
+    object.annotation(FAULTS).unwrap_or_default().parse().map_err(Reason::InvalidFaults)
 }
 
 pub fn status(

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 use aws_lc_rs::digest::{SHA256, digest};
-use hosts::{Backend, Footprint, Order};
+use hosts::{Backend, Faults, Footprint, LinkFaults, Order, Record, Records};
 use tokio::sync::Mutex;
 use tracing::info;
 
@@ -25,6 +25,7 @@ pub struct Host {
     /// Starts the name of each cgroup, so that state folders can tell theirs apart.
     pub prefix: String,
     inventory: Mutex<Inventory>,
+    records: Records,
 }
 
 #[derive(Default)]
@@ -57,8 +58,20 @@ impl Host {
         fs::DirBuilder::new().mode(0o700).create(machines_folder(state))?;
         let prefix =
             format!("slipway-{:.8}-", hex::encode(digest(&SHA256, state.as_os_str().as_bytes())));
-        Ok(Self { state: state.into(), image, prefix, inventory: Mutex::default() })
+        Ok(Self {
+            state: state.into(),
+            image,
+            prefix,
+            inventory: Mutex::default(),
+            records: Records::default(),
+        })
     }
+}
+
+fn check(faults: &Faults) -> anyhow::Result<()> {
+    let others = Faults { dead: false, other_names: false, ..*faults };
+    ensure!(others == Faults::default(), "real machines take only the faults dead and other-names");
+    Ok(())
 }
 
 impl Backend for Host {
@@ -66,6 +79,7 @@ impl Backend for Host {
         let networks = &mut self.inventory.lock().await.networks;
         if !networks.contains_key(cluster) {
             networks.insert(cluster.into(), Network::create(&self.image)?);
+            self.records.open(cluster);
         }
         Ok(networks[cluster].balancer.port)
     }
@@ -86,6 +100,8 @@ impl Backend for Host {
         if !machines.contains_key(&id) {
             let network =
                 networks.get_mut(&order.cluster).context("its cluster's network does not exist")?;
+            check(&order.faults)?;
+            self.records.boot(&order);
             machines.insert(id.clone(), Machine::boot(self, network, order).await?);
             info!(machine = id, "booting");
         }
@@ -107,6 +123,23 @@ impl Backend for Host {
             info!(machine = id, "deleted");
         }
         Ok(())
+    }
+
+    async fn set_faults(&self, id: &str, faults: Faults) -> anyhow::Result<()> {
+        check(&faults)?;
+        match self.inventory.lock().await.machines.get_mut(id) {
+            Some(machine) if faults.dead => machine.destroy().await,
+            _ => Ok(()),
+        }
+    }
+
+    async fn set_link_faults(&self, _: &str, faults: LinkFaults) -> anyhow::Result<()> {
+        ensure!(faults == LinkFaults::default(), "only a simulated network takes faults");
+        Ok(())
+    }
+
+    async fn record(&self, cluster: &str) -> anyhow::Result<Record> {
+        Ok(self.records.get(cluster))
     }
 
     async fn footprint(&self) -> anyhow::Result<Footprint> {

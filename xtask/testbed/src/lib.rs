@@ -1,12 +1,12 @@
 //! A management plane on this host: the real API server, Jaeger, the four daemons and the local
 //! provider, each a process in the background. Everything about one plane is in its state folder.
 
+mod bed;
 mod guard;
 mod jaeger;
 mod plane;
 mod poll;
 mod process;
-pub mod relay;
 mod workload;
 
 use std::{
@@ -14,11 +14,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub use bed::Bed;
 pub use guard::{Guard, stand_guard};
 pub use jaeger::Trace;
 pub use plane::{DAEMONS, Options, Plane, down};
 pub use poll::eventually;
-pub use process::Process;
+pub use process::{Process, Usage};
 pub use workload::Workload;
 
 /// The top of the checkout.
@@ -27,6 +28,11 @@ pub fn workspace() -> &'static Path {
         .ancestors()
         .nth(2)
         .expect("this crate is two folders down")
+}
+
+/// A state folder that no other process uses.
+pub fn scratch_state(name: &str) -> PathBuf {
+    workspace().join(format!(".testbed/{name}-{}", std::process::id()))
 }
 
 /// One of the workspace's programs, from the same build as the running one.

@@ -4,6 +4,7 @@ use std::{
     fs::{self, File},
     path::{Path, PathBuf},
     process::Stdio,
+    time::Duration,
 };
 
 use anyhow::{Context, bail, ensure};
@@ -21,6 +22,13 @@ const LAST_WORDS: usize = 8;
 pub struct Process {
     state: PathBuf,
     pub name: String,
+}
+
+pub struct Usage {
+    /// Since it started.
+    pub cpu: Duration,
+    /// Resident now.
+    pub mebibytes: f64,
 }
 
 impl Process {
@@ -99,16 +107,34 @@ impl Process {
         )
     }
 
+    pub fn usage(&self) -> anyhow::Result<Usage> {
+        let fields = self
+            .pid()
+            .and_then(|pid| stat(&pid.to_string()))
+            .with_context(|| format!("{} is not running", self.name))?;
+        let number = |index: usize| fields[index].parse::<u64>();
+        // Linux reports time in hundredths of a second, and memory in pages of 4 KiB.
+        Ok(Usage {
+            cpu: Duration::from_millis((number(11)? + number(12)?) * 10),
+            mebibytes: number(21)? as f64 / 256.0,
+        })
+    }
+
     fn file(&self, folder: &str) -> PathBuf {
         self.state.join(folder).join(&self.name)
     }
 }
 
+/// The fields of `/proc/PID/stat` that follow the program's name.
+fn stat(pid: &str) -> Option<Vec<String>> {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    Some(stat.rsplit_once(") ")?.1.split(' ').map(Into::into).collect())
+}
+
 /// None for a process that is gone, or dead and not yet reaped.
 fn start_time(pid: &str) -> Option<String> {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-    let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
+    let fields = stat(pid)?;
     // The first thread of a dying process is a zombie while the others still hold its ports.
-    let (state, threads, started) = (fields.first()?, fields.get(17)?, fields.get(19)?);
-    (*state != "Z" || *threads != "1").then(|| (*started).into())
+    let (state, threads, started) = (&fields[0], &fields[17], &fields[19]);
+    (state != "Z" || threads != "1").then(|| started.clone())
 }

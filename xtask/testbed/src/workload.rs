@@ -1,10 +1,14 @@
 //! A workload cluster from the outside, as its user sees it.
 
-use std::{fs, path::PathBuf};
+use std::{fs, path::PathBuf, sync::LazyLock};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, ensure};
 use k8s_openapi::api::core::v1::{Node, Secret};
-use kube::{Api, api::ListParams};
+use kube::{
+    Api, ResourceExt,
+    api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams},
+};
+use serde_json::json;
 use slipway_api::{
     Cluster,
     conditions::{AVAILABLE, SETTLED},
@@ -14,13 +18,25 @@ use slipway_api::{
 use crate::{Plane, eventually, plane::client, workspace};
 
 /// The cluster `demo` of the example manifest, in one namespace.
-pub struct Workload<'a> {
-    pub plane: &'a Plane,
-    pub namespace: &'a str,
+pub struct Workload {
+    pub plane: Plane,
+    pub namespace: String,
 }
 
-impl Workload<'_> {
+impl Workload {
     pub const NAME: &'static str = "demo";
+
+    /// Creates the namespace unless it exists.
+    pub async fn new(plane: &Plane, namespace: &str) -> anyhow::Result<Self> {
+        plane
+            .apply(
+                None,
+                &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})
+                    .to_string(),
+            )
+            .await?;
+        Ok(Self { plane: plane.clone(), namespace: namespace.into() })
+    }
 
     pub fn example() -> anyhow::Result<String> {
         Ok(fs::read_to_string(workspace().join("deploy/examples/local.yaml"))?)
@@ -28,38 +44,33 @@ impl Workload<'_> {
 
     /// Runs kubectl on the management cluster, in this namespace.
     pub async fn kubectl(&self, arguments: &[&str], input: &str) -> anyhow::Result<String> {
-        self.plane.kubectl(&[&["--namespace", self.namespace], arguments].concat(), input).await
+        self.plane.kubectl(&[&["--namespace", &self.namespace], arguments].concat(), input).await
     }
 
-    pub async fn apply(&self, manifest: &str) -> anyhow::Result<String> {
-        self.kubectl(&["apply", "--filename=-"], manifest).await
+    pub async fn apply(&self, manifest: &str) -> anyhow::Result<()> {
+        self.plane.apply(Some(&self.namespace), manifest).await
+    }
+
+    fn dynamic(&self, resource: &ApiResource) -> Api<DynamicObject> {
+        Api::namespaced_with(self.plane.kube.clone(), &self.namespace, resource)
     }
 
     pub fn api<K>(&self) -> Api<K>
     where
         K: kube::Resource<DynamicType = (), Scope = kube::core::NamespaceResourceScope>,
     {
-        Api::namespaced(self.plane.kube.clone(), self.namespace)
+        Api::namespaced(self.plane.kube.clone(), &self.namespace)
     }
 
     /// Succeeds once the cluster is available and all its Machines are.
     pub async fn complete(&self) -> anyhow::Result<Cluster> {
         let cluster: Cluster = self.api().get(Self::NAME).await?;
         let status = cluster.status.clone().unwrap_or_default();
-        if !status.conditions.holds(AVAILABLE) {
-            bail!(
-                "{}",
-                status
-                    .conditions
-                    .get(SETTLED)
-                    .map_or("it has no status", |settled| &settled.message)
-            );
-        }
-        for tally in [status.control_plane, status.workers].map(Option::unwrap_or_default) {
-            ensure!(
-                tally.desired_replicas == tally.counts.available_replicas,
-                "not all Machines are available: {tally:?}"
-            );
+        let tallies = [status.control_plane, status.workers].map(Option::unwrap_or_default);
+        let whole =
+            tallies.iter().all(|tally| tally.desired_replicas == tally.counts.available_replicas);
+        if !whole || !status.conditions.holds(AVAILABLE) {
+            return Err(obstacle(&cluster));
         }
         Ok(cluster)
     }
@@ -94,25 +105,69 @@ impl Workload<'_> {
     /// What `slipctl etcd members` prints in the given format.
     pub async fn etcd_members(&self, format: &str) -> anyhow::Result<String> {
         let arguments =
-            ["etcd", "members", Self::NAME, "--namespace", self.namespace, "--output", format];
+            ["etcd", "members", Self::NAME, "--namespace", &self.namespace, "--output", format];
         tools::output(self.plane.command("slipctl").args(arguments)).await
     }
 
     /// The objects in the namespace, of all kinds that a cluster is made of.
     pub async fn objects(&self) -> anyhow::Result<Vec<String>> {
-        let listing =
-            self.kubectl(&["get", "cluster-api,secrets,configmaps", "--output=name"], "").await?;
-        Ok(listing.lines().map(Into::into).collect())
+        static KINDS: LazyLock<Vec<ApiResource>> = LazyLock::new(|| {
+            let crds = slipway_api::crds::all()
+                .into_iter()
+                .chain(local_provider::crds())
+                .map(|crd| crd.spec);
+            let custom = crds.map(|crd| {
+                GroupVersionKind::gvk(&crd.group, &crd.versions[0].name, &crd.names.kind)
+            });
+            let built_in =
+                ["Secret", "ConfigMap"].map(|kind| GroupVersionKind::gvk("", "v1", kind));
+            custom.chain(built_in).map(|kind| ApiResource::from_gvk(&kind)).collect()
+        });
+        let mut names = Vec::new();
+        for kind in KINDS.iter() {
+            let list = self.dynamic(kind).list_metadata(&ListParams::default()).await?;
+            names.extend(list.iter().map(|object| format!("{} {}", kind.kind, object.name_any())));
+        }
+        Ok(names)
     }
 
-    /// Deletes the Cluster, and waits until no object of it is left.
+    /// Deletes the Cluster, and waits until it is gone.
     pub async fn delete(&self) -> anyhow::Result<()> {
-        self.kubectl(&["delete", "cluster", Self::NAME, "--timeout=120s"], "").await?;
-        eventually(60, async || {
-            let left = self.objects().await?;
-            ensure!(left.is_empty(), "objects are left: {}", left.join(", "));
-            Ok(())
-        })
-        .await
+        let clusters = self.api::<Cluster>();
+        clusters.delete(Self::NAME, &DeleteParams::default()).await?;
+        let gone = async || {
+            clusters.get_opt(Self::NAME).await?.map_or(Ok(()), |cluster| Err(obstacle(&cluster)))
+        };
+        eventually(self.patience(), gone).await
     }
+
+    /// Waits until the garbage collector has left nothing but `others`.
+    pub async fn only(&self, others: &[&str]) -> anyhow::Result<()> {
+        let collected = async || {
+            let left = self.objects().await?;
+            ensure!(left == others, "the namespace holds {left:?}");
+            Ok(())
+        };
+        eventually(self.patience(), collected).await
+    }
+
+    /// Waits until [`Self::complete`] succeeds.
+    pub async fn built(&self) -> anyhow::Result<Cluster> {
+        eventually(self.patience(), async || self.complete().await).await
+    }
+
+    /// In seconds.
+    pub fn patience(&self) -> u64 {
+        if self.plane.is_simulated() { 60 } else { 600 }
+    }
+
+    /// The back end's name for the cluster.
+    pub fn id(&self) -> String {
+        format!("{}/{}", self.namespace, Self::NAME)
+    }
+}
+
+fn obstacle(cluster: &Cluster) -> anyhow::Error {
+    let settled = cluster.status.as_ref().and_then(|status| status.conditions.get(SETTLED));
+    anyhow!("{}", settled.map_or("the Cluster has no status", |settled| &settled.message))
 }

@@ -4,8 +4,21 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{EnvVar, Taint};
 use macro_rules_attribute::apply;
+use serde_json::Value;
 
 use crate::{Opaque, Refused, choice, model};
+
+/// Adds what k8s-openapi's schema of a variable lacks: each source is atomic, and needs no name.
+fn sources_as_in_pods(list: &mut schemars::Schema) {
+    let sources =
+        list.pointer_mut("/items/properties/valueFrom/properties").and_then(Value::as_object_mut);
+    for source in sources.into_iter().flat_map(|sources| sources.values_mut()) {
+        source["x-kubernetes-map-type"] = "atomic".into();
+        if let Some(required) = source["required"].as_array_mut() {
+            required.retain(|field| field != "name");
+        }
+    }
+}
 
 #[apply(model)]
 pub struct ClusterConfiguration {
@@ -47,6 +60,7 @@ pub struct Component {
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name", "value"]))]
     pub extra_args: Vec<Argument>,
     /// More environment variables.
+    #[schemars(transform = sources_as_in_pods)]
     pub extra_envs: Vec<EnvVar>,
     /// More host paths to mount.
     pub extra_volumes: Vec<HostPathMount>,
@@ -99,6 +113,7 @@ pub struct LocalEtcd {
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name", "value"]))]
     pub extra_args: Vec<Argument>,
     /// More environment variables.
+    #[schemars(transform = sources_as_in_pods)]
     pub extra_envs: Vec<EnvVar>,
     /// More names and addresses for the serving certificate.
     #[serde(rename = "serverCertSANs")]

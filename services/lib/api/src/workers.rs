@@ -59,6 +59,7 @@ pub struct MachineSetSpec {
     #[schemars(range(min = 0, max = 10_000))]
     pub replicas: Option<i32>,
     /// Labels that all its Machines carry. When empty, the object's name is used.
+    #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
     pub selector: Option<LabelSelector>,
     /// What each Machine is made from.
     pub template: MachineTemplate,

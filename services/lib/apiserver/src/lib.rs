@@ -16,6 +16,8 @@ use tower::{BoxError, ServiceBuilder};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Ends with the response's headers, so it bounds neither a watch nor a tunnel.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
+/// Each unanswered request takes a connection, so a burst waits here instead of opening thousands.
+const MAX_IN_FLIGHT: usize = 64;
 const KEEPALIVE: Duration = Duration::from_secs(15);
 
 /// A client that connects directly and sends each request once.
@@ -34,6 +36,7 @@ pub fn client(config: Config) -> Result<Client, kube::Error> {
         .pool_timer(TokioTimer::new())
         .build::<_, Body>(config.rustls_https_connector_with_connector(tcp)?);
     let service = ServiceBuilder::new()
+        .concurrency_limit(MAX_IN_FLIGHT)
         .timeout(ANSWER_TIMEOUT)
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)

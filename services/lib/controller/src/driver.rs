@@ -14,6 +14,8 @@ use tracing::{Instrument, Span, debug, error, info, info_span, warn};
 use crate::{Controller, Key, Metrics, Next, Pass, Report, patch::difference, run::Named};
 
 const STEP_TIMEOUT: Duration = Duration::from_secs(60);
+/// See [`Controller::is_news`].
+const STATUS_DELAY: Duration = Duration::from_secs(1);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(30);
 
@@ -27,6 +29,8 @@ pub struct Driver<C: Controller> {
     /// A step that is not to be taken again before the given time.
     held: Option<(&'static str, Instant)>,
     retry: Duration,
+    /// When a status that has been held back is due.
+    status_due: Option<Instant>,
 }
 
 enum Outcome {
@@ -39,7 +43,16 @@ enum Outcome {
 impl<C: Controller> Driver<C> {
     pub fn new(controller: Arc<C>, metrics: Metrics, key: Key) -> Self {
         let memory = C::Memory::default();
-        Self { controller, metrics, key, uid: None, memory, held: None, retry: FIRST_RETRY }
+        Self {
+            controller,
+            metrics,
+            key,
+            uid: None,
+            memory,
+            held: None,
+            retry: FIRST_RETRY,
+            status_due: None,
+        }
     }
 
     /// Returns the object's key once it is gone.
@@ -81,11 +94,11 @@ impl<C: Controller> Driver<C> {
             Err(Next::Act(step)) => return self.advance(pass, &object, &observed, step).await,
         };
         self.held = None;
-        if !self.report(&object, &observed, &report).await {
+        let Some(status_pause) = self.report(&object, &observed, &report).await else {
             return self.back_off();
-        }
+        };
         self.retry = FIRST_RETRY;
-        C::timer(&observed).unwrap_or(Duration::MAX)
+        C::timer(&observed).map_or(status_pause, |timer| timer.min(status_pause))
     }
 
     /// The status is written only if the step fails: otherwise the next pass knows more.
@@ -115,6 +128,7 @@ impl<C: Controller> Driver<C> {
             Outcome::Failed(cause) => {
                 let report =
                     Report::held_up("StepFailed", format!("{name}: {cause}"), Timestamp::now());
+                self.status_due = Some(Instant::now());
                 self.report(object, observed, &report).await;
             }
         }
@@ -150,18 +164,33 @@ impl<C: Controller> Driver<C> {
         }
     }
 
-    /// Returns whether the stored status is now up to date.
-    async fn report(&self, object: &C::Object, observed: &C::Observed, report: &Report) -> bool {
-        let (old, new) = (json!(object.status()), json!(C::status(observed, report)));
-        let Some(patch) = difference(&old, &new) else { return true };
-        match self.controller.objects().patch_status(object, patch).await {
-            Ok(()) => return true,
-            Err(kube::Error::Api(status)) if status.is_conflict() || status.is_not_found() => {}
-            Err(error) => {
-                warn!(kind = C::NAME, object = %self.key, cause = explain(&error), "cannot write the status");
+    /// Returns how soon the status needs another pass, or none if it could not be written.
+    async fn report(
+        &mut self,
+        object: &C::Object,
+        observed: &C::Observed,
+        report: &Report,
+    ) -> Option<Duration> {
+        let (old, now) = (json!(object.status()), Instant::now());
+        let (new, urgent) = {
+            let new = C::status(observed, report);
+            (json!(new), report.obstacle.is_none() || C::is_news(object, &new))
+        };
+        if let Some(patch) = difference(&old, &new) {
+            let due = *self.status_due.get_or_insert(now + STATUS_DELAY);
+            if now < due && !urgent {
+                return Some(due - now);
+            }
+            if let Err(error) = self.controller.objects().patch_status(object, patch).await {
+                if !matches!(&error, kube::Error::Api(status) if status.is_conflict() || status.is_not_found())
+                {
+                    warn!(kind = C::NAME, object = %self.key, cause = explain(&error), "cannot write the status");
+                }
+                return None;
             }
         }
-        false
+        self.status_due = None;
+        Some(Duration::MAX)
     }
 
     fn back_off(&mut self) -> Duration {

@@ -42,6 +42,12 @@ pub trait Controller: Send + Sync + 'static {
 
     fn status(observed: &Self::Observed, report: &Report) -> <Self::Object as HasStatus>::Status;
 
+    /// Whether other controllers wait for this change of status. The status of an object that is
+    /// not settled is otherwise written only after a second, as most waits are over by then.
+    fn is_news(_old: &Self::Object, _new: &<Self::Object as HasStatus>::Status) -> bool {
+        false
+    }
+
     /// When to look again even if nothing changes, for a deadline or a peer that has no watch.
     fn timer(_: &Self::Observed) -> Option<Duration> {
         None

@@ -23,6 +23,8 @@ pub fn run(
     settings: &Shared,
     assemble: impl FnOnce(&mut Daemon) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
+    // Each watch is a socket, and containers often start with a limit of 1,024.
+    rlimit::increase_nofile_limit(u64::MAX)?;
     let runtime = Runtime::new()?;
     let result = runtime.block_on(async {
         let _telemetry = telemetry::start(name, settings)?;

@@ -12,6 +12,7 @@ use slipway_api::{
     names::{annotation, label, manager},
     secret::{self, Purpose},
 };
+use slipway_controller::Key;
 use slipway_kubeadm::{
     Bootstrap, Token,
     pki::{self, KeyPair},
@@ -35,11 +36,14 @@ pub async fn act(
         anyhow::Ok(data(&Bootstrap { cluster, machine, spec: &o.config.spec, keys: &keys }))
     };
     match step {
-        Step::WriteInitData => {
+        Step::AttemptInit => {
             // Rendered first, so that a Machine whose data cannot be made never holds the lock.
             let data = render(|bootstrap| bootstrap.init())?;
             match take_lock(world, cluster, machine).await? {
-                Ok(()) => store(world, o, machine, data).await?,
+                Ok(()) => {
+                    store(world, o, machine, data).await?;
+                    tracing::info!(object = %Key::of(machine), "wrote init data");
+                }
                 Err(lock) => memory.lock_refused = Some((Instant::now(), lock.to_string())),
             }
         }

@@ -10,8 +10,11 @@ use crate::{
 
 #[derive(Debug, strum::IntoStaticStr)]
 pub enum Step {
-    WriteInitData,
-    RecordDiscovery { endpoint: String },
+    /// Writes init data if the lock is granted.
+    AttemptInit,
+    RecordDiscovery {
+        endpoint: String,
+    },
     RenewToken,
     WriteJoinData,
 }
@@ -46,7 +49,7 @@ pub fn plan(o: &Observed) -> Plan<Step> {
         return o
             .lock_refused
             .clone()
-            .map_or(act(Step::WriteInitData), |state| wait(Reason::WaitingForInitLock(state)));
+            .map_or(act(Step::AttemptInit), |state| wait(Reason::WaitingForInitLock(state)));
     }
     keys(o, cluster, machine)?;
     if !has_discovery(o) {
@@ -138,7 +141,7 @@ mod tests {
     #[test]
     fn only_a_control_plane_machine_asks_to_init_and_only_before_initialization() {
         let control_plane = control_plane_machine("m", machine());
-        assert_eq!(next(plan(&observed(control_plane.clone(), false))), "WriteInitData");
+        assert_eq!(next(plan(&observed(control_plane.clone(), false))), "AttemptInit");
         assert_eq!(next(plan(&observed(control_plane, true))), "RecordDiscovery");
         assert_eq!(
             next(plan(&observed(object("m", machine()), false))),

@@ -66,6 +66,11 @@ impl Controller for Clusters {
         status::status(observed, report)
     }
 
+    fn is_news(old: &Cluster, new: &ClusterStatus) -> bool {
+        old.status.as_ref().and_then(|old| old.initialization.as_ref())
+            != new.initialization.as_ref()
+    }
+
     fn trace(observed: &Observed) -> Option<&str> {
         world::trace(Some(&observed.cluster))
     }

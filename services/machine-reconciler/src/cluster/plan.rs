@@ -4,7 +4,7 @@ use kube::ResourceExt;
 use slipway_api::{
     Machine, MachineDeployment, MachineSet,
     cluster::Endpoint,
-    conditions::{AVAILABLE, READY},
+    conditions::{AVAILABLE, READY, SETTLED},
     names::finalizer,
 };
 use slipway_controller::{Meta, Next, act, wait};
@@ -42,10 +42,8 @@ pub fn plan(o: &Observed) -> Plan<Step> {
     let Some(control_plane) = &o.control_plane else {
         return wait(Reason::Unsupported("a Cluster without a controlPlaneRef".into()));
     };
-    let mut offered = claim(control_plane, cluster, false, cluster, Step::Claim)?
-        .spec
-        .control_plane_endpoint
-        .clone();
+    let members = claim(control_plane, cluster, false, cluster, Step::Claim)?;
+    let mut offered = members.spec.control_plane_endpoint.clone();
     if let Some(infrastructure) = &o.infrastructure {
         let object = claim(infrastructure, cluster, false, cluster, Step::Claim)?;
         if !object.status.initialization.provisioned {
@@ -62,10 +60,13 @@ pub fn plan(o: &Observed) -> Plan<Step> {
     {
         return act(Step::SetEndpoint(endpoint));
     }
-    o.infrastructure_objection()
-        .or(o.control_plane_objection())
-        .or(o.workers_objection())
-        .map_or(Ok(()), wait)
+    if let Some(reason) = o.infrastructure_objection().or(o.control_plane_objection()) {
+        return wait(reason);
+    }
+    if members.spec.replicas.is_some_and(|desired| members.status.counts.available() < desired) {
+        return wait(control_plane.pending(SETTLED));
+    }
+    o.workers_objection().map_or(Ok(()), wait)
 }
 
 /// Workers go first, then the control plane, then what they all stand on.

@@ -1,4 +1,8 @@
-use std::time::{Instant, SystemTime};
+use std::{
+    sync::LazyLock,
+    thread::available_parallelism,
+    time::{Instant, SystemTime},
+};
 
 use anyhow::Context;
 use futures::future::try_join_all;
@@ -18,6 +22,7 @@ use slipway_proto::{
     etcd::ListMembersRequest,
     lock::{GetLockRequest, MarkInitializedRequest, State},
 };
+use tokio::sync::Semaphore;
 
 use super::{EtcdReport, Memory, Observed, blueprint::blueprint, plan::Step};
 use crate::{
@@ -114,8 +119,13 @@ async fn check_initialized(world: &World, o: &Observed, cluster: &Cluster) -> an
 }
 
 async fn generate(world: &World, o: &Observed, purpose: Purpose) -> anyhow::Result<()> {
+    // More threads than cores would finish no key sooner, and would starve the heartbeats.
+    static CORES: LazyLock<Semaphore> =
+        LazyLock::new(|| Semaphore::new(available_parallelism().map_or(1, usize::from)));
+    let core = CORES.acquire().await?;
     let pair = tokio::task::spawn_blocking(move || KeyPair::generate(purpose, SystemTime::now()))
         .await??;
+    drop(core);
     store(world, o, purpose, pair.into_secret()).await
 }
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use kube::ResourceExt;
+use slipway_api::conditions::AVAILABLE;
 use slipway_controller::Meta;
 use slipway_proto::etcd;
 
@@ -15,6 +16,10 @@ const WHILE_UNHEALTHY: Duration = Duration::from_secs(10);
 const WHILE_HEALTHY: Duration = Duration::from_secs(60);
 
 impl Member {
+    pub(super) fn is_available(&self) -> bool {
+        self.machine.holds(AVAILABLE) && self.objection().is_none()
+    }
+
     fn objection(&self) -> Option<Reason> {
         if self.machine.is_deleting() {
             Some(Reason::WaitingForDeletion(format!("Machine {}", self.machine.name_any())))
@@ -94,7 +99,7 @@ impl Observed {
                 &member.problem
             } else if member.learner {
                 "is still a learner"
-            } else if !nodes.contains(&member.name) {
+            } else if !nodes.contains(&member.node) {
                 "belongs to no Machine"
             } else {
                 return None;
@@ -105,7 +110,7 @@ impl Observed {
             Ok(members) => members.iter().find_map(problem).or_else(|| {
                 let node = nodes
                     .iter()
-                    .find(|&node| !members.iter().any(|member| member.name == *node))?;
+                    .find(|&node| !members.iter().any(|member| member.node == *node))?;
                 Some(format!("Node {node} has no member"))
             }),
             Err(cause) => Some(cause.into()),

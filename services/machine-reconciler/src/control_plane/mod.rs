@@ -187,6 +187,10 @@ impl Controller for ControlPlanes {
         status::status(observed, report)
     }
 
+    fn is_news(old: &KubeadmControlPlane, new: &KubeadmControlPlaneStatus) -> bool {
+        !old.initialized() && new.initialization.is_some()
+    }
+
     fn timer(observed: &Observed) -> Option<Duration> {
         observed.next_question_in().filter(|pause| !pause.is_zero())
     }

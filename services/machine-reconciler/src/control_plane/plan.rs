@@ -2,8 +2,8 @@ use std::{cmp::Ordering::*, sync::Arc, time::Duration};
 
 use kube::ResourceExt;
 use slipway_api::{
-    Machine,
-    conditions::{AVAILABLE, Truth, UP_TO_DATE},
+    Cluster, Machine,
+    conditions::{Truth, UP_TO_DATE},
     names::{annotation, finalizer},
     secret::Purpose,
 };
@@ -73,7 +73,7 @@ pub fn plan(o: &Observed) -> Plan<Step> {
     if let Some(names) = reservation::pending(this) {
         return act(Step::CreateMachine(names));
     }
-    if o.is_initialized() { grow(o) } else { found(o) }
+    if o.is_initialized() { grow(o, cluster) } else { found(o) }
 }
 
 /// Keys are generated only for a cluster that nothing can have been built on yet.
@@ -108,7 +108,7 @@ fn found(o: &Observed) -> Plan<Step> {
     wait(Reason::WaitingForInit(first.machine.name_any()))
 }
 
-fn grow(o: &Observed) -> Plan<Step> {
+fn grow(o: &Observed, cluster: &Cluster) -> Plan<Step> {
     if o.members.is_empty() {
         return wait(Reason::Irreplaceable("every control-plane Machine".into()));
     }
@@ -128,8 +128,10 @@ fn grow(o: &Observed) -> Plan<Step> {
         return wait(reason);
     }
     let desired = o.control_plane.desired();
-    let available = o.members.iter().map(|member| i32::from(member.machine.holds(AVAILABLE))).sum();
+    let available = o.members.iter().map(|member| i32::from(member.is_available())).sum();
     match o.missing().cmp(&0) {
+        // Until the Cluster shows it too, a new Machine would ask for the init lock.
+        Greater if !cluster.control_plane_initialized() => wait(Reason::WaitingForControlPlane),
         Greater => act(Step::ReserveName),
         Less => wait(Reason::Unsupported("scaling a control plane down".into())),
         Equal if available < desired => wait(Reason::WaitingForReplicas { available, desired }),

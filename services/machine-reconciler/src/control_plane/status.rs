@@ -12,9 +12,16 @@ use crate::set::group_status;
 
 pub fn status(o: &Observed, report: &Report) -> KubeadmControlPlaneStatus {
     let (this, initialized) = (&*o.control_plane, o.is_initialized());
-    let count = |member: &Member| ReplicaCounts {
-        up_to_date_replicas: Some(member.up_to_date.into()),
-        ..ReplicaCounts::of(&member.machine)
+    // A Node alone is not a finished join: its components must run too.
+    let count = |member: &Member| {
+        let serves = Some(member.is_available().into());
+        let up_to_date_replicas = Some(member.up_to_date.into());
+        ReplicaCounts {
+            replicas: Some(1),
+            ready_replicas: serves,
+            available_replicas: serves,
+            up_to_date_replicas,
+        }
     };
     let labels = [
         (label::CLUSTER_NAME.into(), o.cluster_name()),

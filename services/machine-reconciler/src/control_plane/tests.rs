@@ -19,7 +19,7 @@ fn member(node: &str) -> Member {
 }
 
 fn voter(name: &str) -> etcd::Member {
-    etcd::Member { name: name.into(), ..etcd::Member::default() }
+    etcd::Member { name: format!("member-on-{name}"), node: name.into(), ..etcd::Member::default() }
 }
 
 /// Wants three Machines, has one on each of `nodes`, and has just heard that it is not initialized.
@@ -43,7 +43,12 @@ fn control_plane(nodes: &[&str]) -> Observed {
 fn growing(age: Duration, members: Vec<etcd::Member>) -> Observed {
     let o = control_plane(&["a", "b"]);
     let report = EtcdReport { serving: o.serving(), members: Ok(members) };
-    Observed { initialized: Some((Duration::ZERO, true)), etcd: Some((age, report)), ..o }
+    Observed {
+        initialized: Some((Duration::ZERO, true)),
+        etcd: Some((age, report)),
+        cluster: Some(cluster(true)),
+        ..o
+    }
 }
 
 #[test]

@@ -29,9 +29,28 @@ pub struct Observed {
     node: Option<Result<Arc<Node>, Reason>>,
     /// Known only for a Machine of a MachineDeployment. A control plane judges its own.
     up_to_date: Option<bool>,
+    /// The cluster is going, and no control plane is left that would lift its hook from the Machine.
+    abandoned: bool,
 }
 
 impl Machines {
+    /// One that cannot be seen counts as there.
+    fn has_control_plane(
+        &self,
+        pass: &mut Pass,
+        machine: &Machine,
+        cluster: Option<&Cluster>,
+    ) -> bool {
+        let Some(reference) = cluster.and_then(|cluster| cluster.spec.control_plane_ref.as_ref())
+        else {
+            return false;
+        };
+        let lookup = self.0.providers.get(pass, machine, reference).lookup;
+        lookup.map_or(true, |found| {
+            found.is_some_and(|control_plane| machine.is_owned_by(&*control_plane))
+        })
+    }
+
     fn up_to_date(&self, pass: &mut Pass, machine: &Machine) -> Option<bool> {
         let set =
             self.0.sets.get(pass, &Key::beside(machine, &machine.owner::<MachineSet>()?.name))?;
@@ -67,6 +86,8 @@ impl Controller for Machines {
                 .map(|config| world.providers.get(pass, &*machine, config)),
             infrastructure: world.providers.get(pass, &*machine, &spec.infrastructure_ref),
             up_to_date: self.up_to_date(pass, &machine),
+            abandoned: live_cluster.is_none()
+                && !self.has_control_plane(pass, &machine, cluster.as_deref()),
             cluster,
             machine,
         }
@@ -82,6 +103,10 @@ impl Controller for Machines {
 
     fn status(observed: &Observed, report: &Report) -> MachineStatus {
         status::status(observed, report)
+    }
+
+    fn is_news(old: &Machine, new: &MachineStatus) -> bool {
+        old.node_name().is_none() && new.node_ref.is_some()
     }
 
     fn trace(observed: &Observed) -> Option<&str> {

@@ -80,7 +80,7 @@ fn delete(o: &Observed) -> Plan<Step> {
         Some(Err(_)) => machine.node_name().is_some(),
     };
     if may_run_pods {
-        hook(machine, annotation::PRE_DRAIN_HOOK, Reason::WaitingForPreDrainHook)?;
+        hook(o, annotation::PRE_DRAIN_HOOK, Reason::WaitingForPreDrainHook)?;
         if machine.annotation(annotation::EXCLUDE_NODE_DRAINING).is_none() {
             return wait(Reason::Unsupported(format!(
                 "draining a Node: drain it, then annotate the Machine with {}",
@@ -88,7 +88,7 @@ fn delete(o: &Observed) -> Plan<Step> {
             )));
         }
     }
-    hook(machine, annotation::PRE_TERMINATE_HOOK, Reason::WaitingForPreTerminateHook)?;
+    hook(o, annotation::PRE_TERMINATE_HOOK, Reason::WaitingForPreTerminateHook)?;
     remove(Some(&o.infrastructure), machine, Step::DeleteInfrastructure)?;
     remove(o.bootstrap.as_ref(), machine, Step::DeleteBootstrap)?;
     match &o.node {
@@ -99,8 +99,9 @@ fn delete(o: &Observed) -> Plan<Step> {
     }
 }
 
-fn hook(machine: &Machine, prefix: &str, reason: fn(String) -> Reason) -> Result<(), Reason> {
-    let hook = machine.annotations().keys().find(|key| key.starts_with(prefix));
+fn hook(o: &Observed, prefix: &str, reason: fn(String) -> Reason) -> Result<(), Reason> {
+    let is_void = |key: &str| o.abandoned && key == annotation::ETCD_CLEANUP_HOOK;
+    let hook = o.machine.annotations().keys().find(|key| key.starts_with(prefix) && !is_void(key));
     hook.map_or(Ok(()), |hook| Err(reason(hook.clone())))
 }
 
@@ -163,6 +164,7 @@ mod tests {
                 "status": {"conditions": [{"type": "Ready", "status": "True"}]},
             })),
             up_to_date: None,
+            abandoned: false,
             cluster: Some(cluster),
             machine,
         }
@@ -209,6 +211,13 @@ mod tests {
     fn a_hook_holds_the_host_even_when_the_cluster_is_going() {
         let o = Observed { node: None, ..deleting(&[annotation::ETCD_CLEANUP_HOOK]) };
         assert!(next(plan(&o)).starts_with("waiting for the hook"));
+    }
+
+    #[test]
+    fn a_machine_that_arrives_after_its_control_plane_has_gone_does_not_wait_for_it() {
+        let o =
+            Observed { node: None, abandoned: true, ..deleting(&[annotation::ETCD_CLEANUP_HOOK]) };
+        assert_eq!(next(plan(&o)), "DeleteInfrastructure");
     }
 
     #[test]

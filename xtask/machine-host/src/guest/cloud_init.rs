@@ -26,8 +26,8 @@ pub async fn run(spec: &Spec) -> anyhow::Result<()> {
     for file in &config.write_files {
         write(file).await.with_context(|| format!("cannot write {}", file.path))?;
     }
-    if let Some(kubeadm) = config.runcmd.iter().find(|command| command.contains(SUCCESS_FILE)) {
-        info!(command = kubeadm.split(" &&").next(), "running the bootstrap data");
+    for (verb, path) in config.kubeadm_calls() {
+        info!(command = format!("kubeadm {verb} --config {path}"), "running the bootstrap data");
     }
     shell(&config.runcmd).await?;
 

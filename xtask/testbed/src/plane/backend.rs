@@ -1,4 +1,4 @@
-//! The local provider's back end, which is the one process that may need root.
+//! The local provider's back end. The real one is the only process that needs root.
 
 use std::path::{Path, PathBuf};
 
@@ -7,14 +7,15 @@ use hosts::Backend;
 use nix::unistd::geteuid;
 use tokio::process::Command;
 
-use super::{Options, Plane, folder};
+use super::{Options, Plane, folder, server};
 use crate::{Process, built, eventually};
 
-pub const PROCESS: &str = "machine-host";
+pub const REAL: &str = "machine-host";
+const SIMULATED: &str = "simulator";
 
 /// Checks that real machines can run here, and returns their image.
 pub async fn prepare(state: &Path) -> anyhow::Result<PathBuf> {
-    if Process::new(state, PROCESS).pid().is_none() {
+    if Process::new(state, REAL).pid().is_none() {
         check(state).await?;
     }
     node_image::build().await
@@ -22,13 +23,13 @@ pub async fn prepare(state: &Path) -> anyhow::Result<PathBuf> {
 
 async fn check(state: &Path) -> anyhow::Result<()> {
     let check = async { tools::output(machine_host().await?.arg("check").arg(state)).await };
-    check.await.map(drop).context("real machines cannot run on this host")
+    check.await.map(drop).context("real machines cannot run on this host (--simulated needs none)")
 }
 
 /// As root: through sudo if need be, which may ask for a password here.
 async fn machine_host() -> anyhow::Result<Command> {
     if geteuid().is_root() {
-        return Ok(Command::new(built(PROCESS)));
+        return Ok(Command::new(built(REAL)));
     }
     let prompt = "[sudo] password for %p, to run machines: ";
     let allowed =
@@ -38,7 +39,7 @@ async fn machine_host() -> anyhow::Result<Command> {
         "they need root, and sudo refused"
     );
     let mut sudo = Command::new("sudo");
-    sudo.arg("--non-interactive").arg(built(PROCESS));
+    sudo.arg("--non-interactive").arg(built(REAL));
     Ok(sudo)
 }
 
@@ -49,10 +50,15 @@ impl Plane {
         check(&state).await
     }
 
-    pub(super) async fn start_backend(&self, image: &Path) -> anyhow::Result<()> {
-        let process = self.process(PROCESS);
-        if process.pid().is_none() {
-            process.ensure(machine_host().await?.arg("serve").arg(&self.state).arg(image))?;
+    /// Without an image, it is the simulator.
+    pub(super) async fn start_backend(&self, image: Option<&Path>) -> anyhow::Result<()> {
+        let process = self.process(if image.is_some() { REAL } else { SIMULATED });
+        match image {
+            Some(_) if process.pid().is_some() => {}
+            Some(image) => {
+                process.ensure(machine_host().await?.arg("serve").arg(&self.state).arg(image))?
+            }
+            None => process.ensure(server(built(SIMULATED)).arg(&self.state))?,
         }
         process.ready(async || self.backend().footprint().await.map(drop)).await
     }
@@ -60,7 +66,7 @@ impl Plane {
 
 /// Asks by the socket, which needs no password. Only a back end that has crashed leaves work for sudo.
 pub async fn stop(state: &Path) -> anyhow::Result<()> {
-    let (process, backend) = (Process::new(state, PROCESS), hosts::Client(state.into()));
+    let (process, backend) = (Process::new(state, REAL), hosts::Client(state.into()));
     eventually(30, async || if process.pid().is_some() { backend.stop().await } else { Ok(()) })
         .await?;
     process.exited(120).await?;

@@ -12,6 +12,7 @@ use kube::{
     Api,
     api::{Patch, PatchParams, PostParams},
 };
+use nix::sys::signal::Signal;
 use serde_json::json;
 use slipway_api::names::{DIRECTORY, NAMESPACE};
 use slipway_kubeadm::pki::YEAR;
@@ -68,6 +69,18 @@ impl Plane {
         process.ready(async || self.admin(daemon, replica, "/readyz").await.map(drop)).await
     }
 
+    /// Restarts a daemon so that it reaches the API server through a proxy at `url`.
+    pub async fn detour(&mut self, daemon: &'static str, url: String) -> anyhow::Result<()> {
+        self.detours.insert(daemon, url);
+        for replica in 0..self.settings.replicas {
+            let process = self.process(&format!("{daemon}-{replica}"));
+            process.signal(Signal::SIGTERM)?;
+            process.exited(15).await?;
+            self.start_daemon(daemon, replica).await?;
+        }
+        Ok(())
+    }
+
     pub(super) async fn start_daemons(&self) -> anyhow::Result<()> {
         self.publish_directory().await?;
         self.process("local-provider")
@@ -116,8 +129,10 @@ impl Plane {
     async fn configure(&self, daemon: &str, replica: u16) -> anyhow::Result<PathBuf> {
         let file = |extension| self.state.join(format!("config/{daemon}-{replica}.{extension}"));
         let ca = self.state.join("pki/ca.crt");
+        let server =
+            self.detours.get(daemon).cloned().unwrap_or(format!("https://{}", self.api_server()));
         let kubeconfig = json!({
-            "clusters": [{"name": "it", "cluster": {"server": format!("https://{}", self.api_server()), "certificate-authority": ca}}],
+            "clusters": [{"name": "it", "cluster": {"server": server, "certificate-authority": ca}}],
             "users": [{"name": "it", "user": {"token": self.token(NAMESPACE, daemon, &[]).await?}}],
             "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
             "current-context": "it",

@@ -43,11 +43,15 @@ pub fn open(state: &Path, options: Options) -> anyhow::Result<(PathBuf, File, Se
         let settings = Settings {
             address,
             replicas: options.replicas.unwrap_or(1),
-            machines: !options.without_machines,
+            simulated: options.simulated,
         };
         fs::write(state.join(SETTINGS), serde_json::to_vec_pretty(&settings)?)?;
     }
-    let settings: Settings = serde_json::from_slice(&fs::read(state.join(SETTINGS))?)?;
+    let settings = settings(&state)?;
+    ensure!(
+        settings.simulated || !options.simulated,
+        "the plane is up with real machines: take it down to change that"
+    );
     ensure!(
         options.replicas.is_none_or(|replicas| replicas == settings.replicas),
         "the plane is up with --replicas {}: take it down to change that",
@@ -58,6 +62,10 @@ pub fn open(state: &Path, options: Options) -> anyhow::Result<(PathBuf, File, Se
     })?;
     kubernetes::write_credentials(&state, settings.address)?;
     Ok((state, lock, settings))
+}
+
+pub fn settings(state: &Path) -> anyhow::Result<Settings> {
+    Ok(serde_json::from_slice(&fs::read(state.join(SETTINGS))?)?)
 }
 
 pub fn existing(state: &Path) -> anyhow::Result<Option<(PathBuf, File)>> {

@@ -2,12 +2,12 @@
 
 use std::{fs, net::Ipv4Addr, path::Path, time::SystemTime};
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use futures::future::try_join_all;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
     Api, ResourceExt,
-    api::{Patch, PatchParams},
+    api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams},
 };
 use slipway_api::secret::Purpose;
 use slipway_kubeadm::pki::{KeyPair, Subject, YEAR};
@@ -61,10 +61,7 @@ impl Plane {
         self.start_etcd().await?;
         self.start_api_server().await?;
         let base = fs::read_to_string(workspace().join("deploy/base.yaml"))?;
-        tokio::try_join!(
-            self.install_crds(),
-            self.kubectl(&["apply", "--server-side", "--filename=-"], &base)
-        )?;
+        tokio::try_join!(self.install_crds(), self.apply(None, &base))?;
         // The collector looks for new kinds only every 30 seconds, so it starts after the CRDs.
         self.process("kube-controller-manager").ensure(
             server(KUBERNETES_SERVER.program("kube-controller-manager")).args([
@@ -137,25 +134,63 @@ impl Plane {
         process.ready(async || self.get_raw("/readyz").await.map(drop)).await
     }
 
+    /// Applies each document in turn, server-side. This is many times faster than kubectl.
+    pub async fn apply(&self, namespace: Option<&str>, manifest: &str) -> anyhow::Result<()> {
+        for object in serde_saphyr::from_multiple::<DynamicObject>(manifest)? {
+            let kind = GroupVersionKind::try_from(
+                object.types.as_ref().context("a document without a kind")?,
+            )?;
+            let namespace = object.metadata.namespace.as_deref().or(namespace).unwrap_or_default();
+            let api =
+                Api::<DynamicObject>::all_with(self.kube.clone(), &ApiResource::from_gvk(&kind))
+                    .constrain(namespace);
+            api.patch(
+                &object.name_any(),
+                &PatchParams::apply("testbed").force(),
+                &Patch::Apply(&object),
+            )
+            .await?;
+        }
+        Ok(())
+    }
+
     /// A path of the API server that is no object.
     pub async fn get_raw(&self, path: &str) -> anyhow::Result<String> {
         Ok(self.kube.request_text(http::Request::get(path).body(Vec::new())?).await?)
+    }
+
+    /// How many writes to objects the API server has been sent, Leases aside.
+    pub async fn writes(&self) -> anyhow::Result<u64> {
+        let is_write = |line: &&str| {
+            line.starts_with("apiserver_request_total{")
+                && !line.contains(r#"resource="leases""#)
+                && ["POST", "PUT", "PATCH", "APPLY", "DELETE"]
+                    .iter()
+                    .any(|verb| line.contains(&format!("verb=\"{verb}\"")))
+        };
+        let metrics = self.get_raw("/metrics").await?;
+        Ok(metrics
+            .lines()
+            .filter(is_write)
+            .filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok())
+            .sum())
     }
 
     async fn install_crds(&self) -> anyhow::Result<()> {
         let api = Api::<CustomResourceDefinition>::all(self.kube.clone());
         let install = async |crd: CustomResourceDefinition| {
             let name = crd.name_any();
-            api.patch(&name, &PatchParams::apply("testbed").force(), &Patch::Apply(crd)).await?;
+            api.patch(&name, &PatchParams::apply("testbed").force(), &Patch::Apply(&crd)).await?;
             eventually(30, async || {
-                let conditions = api
-                    .get(&name)
-                    .await?
-                    .status
-                    .and_then(|status| status.conditions)
-                    .unwrap_or_default();
+                let served = self
+                    .kube
+                    .list_api_group_resources(&format!(
+                        "{}/{}",
+                        crd.spec.group, crd.spec.versions[0].name
+                    ))
+                    .await?;
                 ensure!(
-                    conditions.iter().any(|c| c.type_ == "Established" && c.status == "True"),
+                    served.resources.iter().any(|resource| resource.name == crd.spec.names.plural),
                     "{name} is not served"
                 );
                 Ok(())

@@ -7,6 +7,7 @@ mod kubernetes;
 mod tracing;
 
 use std::{
+    collections::HashMap,
     fs,
     net::Ipv4Addr,
     path::{Path, PathBuf},
@@ -28,9 +29,9 @@ pub struct Options {
     /// How many processes of each daemon to run [default: 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=20))]
     pub replicas: Option<u16>,
-    /// Starts no back end, so that machines are never made.
-    #[arg(skip)]
-    pub without_machines: bool,
+    /// Simulate the machines, which takes seconds and needs no root
+    #[arg(long)]
+    pub simulated: bool,
 }
 
 /// Stored in the state folder.
@@ -39,7 +40,7 @@ struct Settings {
     /// Each plane has a loopback address of its own, so that all can use the same ports.
     address: Ipv4Addr,
     replicas: u16,
-    machines: bool,
+    simulated: bool,
 }
 
 #[derive(Clone)]
@@ -48,25 +49,35 @@ pub struct Plane {
     /// As the administrator.
     pub kube: kube::Client,
     settings: Settings,
+    /// For a daemon, the URL by which it is to reach the API server instead.
+    detours: HashMap<&'static str, String>,
 }
 
 impl Plane {
     /// Starts whatever is not running, and returns when all of it is ready.
     pub async fn up(state: &Path, options: Options) -> anyhow::Result<Self> {
         let (state, _lock, settings) = folder::open(state, options)?;
-        let image = if settings.machines { Some(backend::prepare(&state).await?) } else { None };
+        let image = if settings.simulated { None } else { Some(backend::prepare(&state).await?) };
         tools::fetch(&[&KUBERNETES_SERVER, &KUBECTL, &ETCD, &HELM, &JAEGER]).await?;
-        let plane = Self { kube: client(&state.join("kubeconfig")).await?, state, settings };
+        let plane = Self::attach(&state).await?;
         folder::write_environment(&plane)?;
-        let machines = async {
-            match &image {
-                Some(image) => plane.start_backend(image).await,
-                None => Ok(()),
-            }
-        };
-        tokio::try_join!(plane.start_kubernetes(), plane.start_tracing(), machines)?;
+        tokio::try_join!(
+            plane.start_kubernetes(),
+            plane.start_tracing(),
+            plane.start_backend(image.as_deref())
+        )?;
         plane.start_daemons().await?;
         Ok(plane)
+    }
+
+    /// A plane that is up already.
+    pub async fn attach(state: &Path) -> anyhow::Result<Self> {
+        let (kube, settings) = (client(&state.join("kubeconfig")).await?, folder::settings(state)?);
+        Ok(Self { state: state.canonicalize()?, kube, settings, detours: HashMap::new() })
+    }
+
+    pub fn is_simulated(&self) -> bool {
+        self.settings.simulated
     }
 
     /// Whether the folder holds a plane, running or not.
@@ -74,15 +85,15 @@ impl Plane {
         state.join(folder::SETTINGS).exists()
     }
 
-    /// Copies the logs to a place that outlasts the plane, and returns it.
-    pub fn save_logs(state: &Path) -> anyhow::Result<PathBuf> {
+    /// Copies the logs to a place that outlasts the plane, and says where.
+    pub fn save_logs(state: &Path) {
         let saved = built("failures").join(state.file_name().unwrap_or_default());
-        fs::create_dir_all(&saved)?;
-        for log in fs::read_dir(state.join("logs"))? {
-            let log = log?;
-            fs::copy(log.path(), saved.join(log.file_name()))?;
+        let copy = |log: fs::DirEntry| fs::copy(log.path(), saved.join(log.file_name())).map(drop);
+        let logs = fs::read_dir(state.join("logs")).into_iter().flatten().flatten();
+        match fs::create_dir_all(&saved).and_then(|()| logs.into_iter().try_for_each(copy)) {
+            Ok(()) => eprintln!("The logs are in {}", saved.display()),
+            Err(error) => eprintln!("The logs could not be saved: {error}"),
         }
-        Ok(saved)
     }
 
     pub fn process(&self, name: &str) -> Process {
@@ -141,7 +152,7 @@ pub(crate) async fn http_get(url: &str) -> anyhow::Result<String> {
 pub async fn down(state: &Path) -> anyhow::Result<()> {
     let Some((state, _lock)) = folder::existing(state)? else { return Ok(()) };
     // Their data is about to be removed, so there is nothing for them to finish.
-    for process in Process::all(&state).iter().filter(|process| process.name != backend::PROCESS) {
+    for process in Process::all(&state).iter().filter(|process| process.name != backend::REAL) {
         process.kill().await?;
     }
     backend::stop(&state).await?;

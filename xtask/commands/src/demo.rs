@@ -8,7 +8,10 @@ use serde_json::Value;
 use slipway_api::Cluster;
 use testbed::{DAEMONS, Guard, Options, Plane, Workload, eventually};
 
-use super::{Interrupted, interruptible, progress::Progress};
+use crate::{
+    interrupt::{Interrupted, interruptible},
+    progress::Progress,
+};
 
 const NODES: usize = 4;
 const MEMBERS: usize = 3;
@@ -26,10 +29,8 @@ pub async fn demo(state: &Path, options: Options, keep: bool) -> anyhow::Result<
         Ok(()) if keep => Ok(guard.dismiss()?),
         Ok(()) => guard.finish().inspect(|()| heading(start, "Done: nothing is left")),
         Err(error) => {
-            if !error.is::<Interrupted>()
-                && let Ok(logs) = Plane::save_logs(state)
-            {
-                eprintln!("The logs are in {}", logs.display());
+            if !error.is::<Interrupted>() {
+                Plane::save_logs(state);
             }
             eprintln!("Cleaning up");
             guard.finish().and(Err(error))
@@ -44,10 +45,11 @@ fn heading(start: Instant, text: &str) {
 async fn run(state: &Path, options: Options, keep: bool, start: Instant) -> anyhow::Result<()> {
     heading(start, "Starting the API server, Jaeger, the four daemons and the local provider");
     let plane = Plane::up(state, options).await?;
-    let workload = Workload { plane: &plane, namespace: "default" };
+    let workload = Workload::new(&plane, "default").await?;
+    let writes = plane.writes().await?;
 
     heading(start, "kubectl apply -f deploy/examples/local.yaml");
-    print!("{}", workload.apply(&Workload::example()?).await?);
+    print!("{}", workload.kubectl(&["apply", "--filename=-"], &Workload::example()?).await?);
 
     heading(start, "Building the cluster");
     let mut progress = Progress::new(start);
@@ -55,7 +57,14 @@ async fn run(state: &Path, options: Options, keep: bool, start: Instant) -> anyh
         Ok(()) => workload.complete().await.map(Ok),
         Err(failure) => Ok(Err(failure)),
     });
-    show(&workload, &built.await??, start).await?;
+    let cluster = built.await??;
+    progress.show(&workload).await?;
+    let writes = plane.writes().await? - writes;
+    println!(
+        "It took {writes} writes to the management API, which is {:.1} per Machine.",
+        writes as f64 / NODES as f64
+    );
+    show(&workload, &cluster, start).await?;
     if keep {
         look_around(&plane);
         return Ok(());
@@ -69,13 +78,16 @@ async fn run(state: &Path, options: Options, keep: bool, start: Instant) -> anyh
     );
     println!("before: {} objects, {}", workload.objects().await?.len(), counts(&in_use));
     workload.delete().await?;
+    workload.only(&[]).await?;
     let left = plane.backend().footprint().await?;
     println!("after:  {} objects, {}", workload.objects().await?.len(), counts(&left));
     ensure!(left.values().all(|&count| count == 0), "the cluster has left something behind");
+    let inits = plane.backend().record(&workload.id()).await?.inits;
+    ensure!(inits.len() == 1, "kubeadm init ran on {inits:?}");
     Ok(())
 }
 
-async fn show(workload: &Workload<'_>, cluster: &Cluster, start: Instant) -> anyhow::Result<()> {
+async fn show(workload: &Workload, cluster: &Cluster, start: Instant) -> anyhow::Result<()> {
     heading(start, "kubectl get nodes, with the Secret demo-kubeconfig");
     let kubeconfig = format!("--kubeconfig={}", workload.kubeconfig().await?.display());
     print!("{}", workload.plane.kubectl(&[&kubeconfig, "get", "nodes"], "").await?);
@@ -105,8 +117,10 @@ async fn show(workload: &Workload<'_>, cluster: &Cluster, start: Instant) -> any
     let trace = eventually(30, complete).await?;
     println!("{}", trace.url);
     for (service, spans) in &trace.spans {
-        let names: Vec<_> =
-            spans.keys().map(|name| name.rsplit('/').next().unwrap_or(name)).collect();
+        let names: Vec<_> = spans
+            .keys()
+            .map(|name| name.split_once("Service/").map_or(&**name, |(_, method)| method))
+            .collect();
         let more = if names.len() > 4 { ", ..." } else { "" };
         println!(
             "{service:19} {:3} spans: {}{more}",

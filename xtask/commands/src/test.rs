@@ -7,8 +7,6 @@ use testbed::{Guard, Plane, workspace};
 use tokio::process::Command;
 use tools::{BUF, SHELLCHECK};
 
-use super::interruptible;
-
 const SCRIPTS: [&str; 5] = [
     ".ci/run",
     "proto/protoc/run",
@@ -24,31 +22,28 @@ struct Tier {
 }
 
 pub async fn test() -> anyhow::Result<()> {
-    interruptible(async {
-        tools::fetch(&[&BUF, &SHELLCHECK]).await?;
-        let (mut summary, mut failed, mut left_out) = (String::new(), 0, 0);
-        for Tier { name, commands } in tiers().await? {
-            println!("\n== {name}");
-            let start = Instant::now();
-            let verdict = match commands {
-                Ok(commands) => {
-                    let passed = passes(commands).await?;
-                    failed += usize::from(!passed);
-                    if passed { "ok" } else { "FAILED" }.into()
-                }
-                Err(reason) => {
-                    left_out += 1;
-                    format!("*** NOT RUN *** {reason}")
-                }
-            };
-            summary += &format!("{name:26} {:6.1}s  {verdict}\n", start.elapsed().as_secs_f32());
-        }
-        println!("\n== Summary\n{summary}");
-        ensure!(failed == 0, "{failed} of the tiers failed");
-        ensure!(left_out == 0 || env::var_os("CI").is_none(), "in CI, no tier may be left out");
-        Ok(())
-    })
-    .await
+    tools::fetch(&[&BUF, &SHELLCHECK]).await?;
+    let (mut summary, mut failed, mut left_out) = (String::new(), 0, 0);
+    for Tier { name, commands } in tiers().await? {
+        println!("\n== {name}");
+        let start = Instant::now();
+        let verdict = match commands {
+            Ok(commands) => {
+                let passed = passes(commands).await?;
+                failed += usize::from(!passed);
+                if passed { "ok" } else { "FAILED" }.into()
+            }
+            Err(reason) => {
+                left_out += 1;
+                format!("*** NOT RUN *** {reason}")
+            }
+        };
+        summary += &format!("{name:26} {:6.1}s  {verdict}\n", start.elapsed().as_secs_f32());
+    }
+    println!("\n== Summary\n{summary}");
+    ensure!(failed == 0, "{failed} of the tiers failed");
+    ensure!(left_out == 0 || env::var_os("CI").is_none(), "in CI, no tier may be left out");
+    Ok(())
 }
 
 async fn passes(commands: Vec<Command>) -> anyhow::Result<bool> {
@@ -63,6 +58,7 @@ async fn tiers() -> anyhow::Result<Vec<Tier>> {
     let tier = |name, commands| Tier { name, commands };
     // Always the whole workspace: another selection has other features, and is built again.
     let tests = |selection: &str| cargo(&format!("test --workspace --no-fail-fast {selection}"));
+    let own = |arguments: &str| command(testbed::built("testbed"), arguments.split(' '));
     let upstream = upstream().map(|folder| {
         let mut command = tests("--test upstream");
         command.env("CLUSTER_API_FILES", folder);
@@ -88,13 +84,15 @@ async fn tiers() -> anyhow::Result<Vec<Tier>> {
         tier("against upstream's files", upstream),
         tier("real API server", Ok(vec![tests("--test api_server")])),
         tier(
+            "simulated machines",
+            Ok(vec![own("demo --simulated"), tests("--test scenarios simulated::")]),
+        ),
+        tier("fault sweep (a sample)", Ok(vec![own("sweep --sample 6")])),
+        tier(
             "real machines",
-            real_machines().await?.map(|()| {
-                vec![
-                    command(testbed::built("testbed"), ["demo"]),
-                    tests("--test real_machines -- --test-threads=1"),
-                ]
-            }),
+            real_machines()
+                .await?
+                .map(|()| vec![own("demo"), tests("--test scenarios real:: -- --test-threads=1")]),
         ),
     ])
 }
@@ -119,7 +117,7 @@ fn upstream() -> Result<PathBuf, String> {
 }
 
 async fn real_machines() -> anyhow::Result<Result<(), String>> {
-    let state = workspace().join(format!(".testbed/check-{}", std::process::id()));
+    let state = testbed::scratch_state("check");
     let _guard = Guard::post(&state)?;
     Ok(Plane::check_machines(&state).await.map_err(|error| format!("{error:#}")))
 }

@@ -28,7 +28,7 @@ impl Progress {
     }
 
     /// Prints what is new. Fails if a machine has failed, since nothing would replace it.
-    pub async fn show(&mut self, workload: &Workload<'_>) -> anyhow::Result<()> {
+    pub async fn show(&mut self, workload: &Workload) -> anyhow::Result<()> {
         let mut entries = Vec::new();
         for log in fs::read_dir(workload.plane.state.join("logs"))? {
             self.read(log?.path(), &mut entries)?;
@@ -36,7 +36,8 @@ impl Progress {
         entries.sort_by_key(|(_, entry)| entry["timestamp"].to_string());
         for (source, entry) in entries {
             if let Some(text) = headline(&entry) {
-                self.say(&source, &source, text);
+                let source = entry["machine"].as_str().unwrap_or(&source);
+                self.say(source, source, text);
             }
         }
 
@@ -94,7 +95,7 @@ fn headline(entry: &Value) -> Option<String> {
             "kubeadm succeeded".into()
         }
         ("done", "GenerateKeys") => "generated the cluster's certificate authorities".into(),
-        ("done", "WriteInitData") => format!("wrote init data for {object}"),
+        ("wrote init data", _) => format!("wrote init data for {object}"),
         ("done", "WriteJoinData") => format!("wrote join data for {object}"),
         ("done", "CheckEtcd") => "asked etcd-proxy for etcd's health before the next join".into(),
         ("done", "AdoptNode") => format!("found the Node of {object}"),

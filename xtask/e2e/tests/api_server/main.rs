@@ -1,0 +1,45 @@
+//! The daemons against the real API server, with simulated machines.
+
+mod access;
+mod controllers;
+mod crds;
+mod election;
+mod harness;
+mod lifecycle;
+mod lock;
+mod simulated_faults;
+
+use slipway_api::names::NAMESPACE;
+use slipway_peer::{AUDIENCE, Credentials, Peer};
+use testbed::{Bed, Options, Plane, Workload};
+use tokio::sync::OnceCell;
+
+/// The plane that tests share, each in its own namespace. It ends when this process does.
+async fn shared() -> Plane {
+    static BED: OnceCell<Bed> = OnceCell::const_new();
+    let options = Options { simulated: true, replicas: Some(2) };
+    let bed = BED.get_or_init(async || Bed::up("shared", options).await.unwrap()).await;
+    // Each test has its own runtime, and so needs its own connections.
+    Plane::attach(&bed.state).await.unwrap()
+}
+
+async fn workload(namespace: &str) -> Workload {
+    Workload::new(&shared().await, namespace).await.unwrap()
+}
+
+fn connect(plane: &Plane, daemon: &str, credentials: Credentials) -> Peer {
+    let ca = plane.authority().unwrap().certificate;
+    slipway_peer::connect(&plane.addresses(daemon), ca.as_bytes(), credentials).unwrap()
+}
+
+async fn as_reconciler(plane: &Plane) -> Credentials {
+    Credentials::Token(plane.token(NAMESPACE, "machine-reconciler", &[AUDIENCE]).await.unwrap())
+}
+
+fn as_person(plane: &Plane, name: &str, group: Option<&str>) -> Credentials {
+    use slipway_kubeadm::pki::{Subject, YEAR};
+
+    let subject = Subject { name, group, hosts: &[], valid_for: YEAR };
+    let pair = plane.authority().unwrap().issue(&subject, std::time::SystemTime::now()).unwrap();
+    Credentials::Certificate(tonic::transport::Identity::from_pem(pair.certificate, pair.key))
+}

@@ -1,0 +1,46 @@
+//! The same scenarios on simulated and on real machines, which is what keeps the simulator honest.
+
+mod failures;
+mod workload_api;
+
+use testbed::{Bed, Options};
+
+macro_rules! on_both {
+    ($($module:ident::$scenario:ident),* $(,)?) => {
+        on_both!(@ simulated, true, $($module::$scenario),*);
+        on_both!(@ real, false, $($module::$scenario),*);
+    };
+    (@ $backend:ident, $simulated:literal, $($module:ident::$scenario:ident),*) => {
+        mod $backend {
+            $(#[tokio::test]
+            async fn $scenario() {
+                let bed = super::bed(concat!(stringify!($backend), "-", stringify!($scenario)), $simulated).await;
+                let workload = testbed::Workload::new(&bed, "scenario").await.unwrap();
+                super::$module::$scenario(&workload).await.unwrap();
+                super::leaves_nothing(&workload).await.unwrap();
+            })*
+        }
+    };
+}
+
+on_both!(
+    failures::a_cluster_survives_one_dead_control_plane_machine_and_not_two,
+    failures::a_wrong_token_or_ca_hash_fails_the_join,
+    workload_api::the_workload_api_follows_the_protocols,
+);
+
+async fn bed(name: &str, simulated: bool) -> Bed {
+    Bed::up(name, Options { simulated, replicas: None }).await.unwrap()
+}
+
+async fn leaves_nothing(workload: &testbed::Workload) -> anyhow::Result<()> {
+    use hosts::Backend;
+
+    workload.delete().await?;
+    workload.only(&[]).await?;
+    let backend = workload.plane.backend();
+    assert_eq!(backend.record(&workload.id()).await?.inits.len(), 1);
+    let left = backend.footprint().await?;
+    assert!(left.values().all(|&count| count == 0), "{left:?}");
+    Ok(())
+}

@@ -1,0 +1,155 @@
+//! Runs a scenario with each fault at each of its writes.
+
+use std::{
+    collections::BTreeSet,
+    fmt,
+    sync::atomic::{AtomicUsize, Ordering},
+    time::Instant,
+};
+
+use anyhow::{Context, ensure};
+use futures::{StreamExt, future::try_join_all, stream};
+
+use crate::{Call, Case, Fault, Proxy, Write};
+
+/// Some writes depend on timing. Only those that every clean run makes are swept.
+const CLEAN_RUNS: usize = 4;
+/// Even so, a run may get by without the write. A case whose fault never fires is a failure.
+const ATTEMPTS: usize = 4;
+const AT_ONCE: usize = 4;
+/// These affect every scope, so that such a case has to run alone.
+const SOLITARY: [Fault; 2] = [Fault::KillCaller, Fault::DelayWatches];
+const SOCIABLE: [Fault; 3] = [Fault::Refuse, Fault::LoseReply, Fault::DeliverLate];
+
+/// Work whose callers go through a [`Proxy`]. Runs in different scopes do not meet.
+pub trait Scenario {
+    fn run(&self, scope: &str) -> impl Future<Output = anyhow::Result<()>>;
+    /// Checks what is left, once every late write has landed.
+    fn inspect(&self, scope: &str) -> impl Future<Output = anyhow::Result<()>>;
+    /// Checks the promises on the recorded calls.
+    fn judge(&self, history: &[Call]) -> anyhow::Result<()>;
+    /// Kills the caller without warning, and starts it again.
+    fn restart(&self, caller: &str) -> impl Future<Output = anyhow::Result<()>>;
+}
+
+/// Which cases to run. By default, all.
+#[derive(Clone, Copy, Default, clap::Args)]
+pub struct Selection {
+    /// Run only this many cases of each fault: those with the lowest seeds
+    #[arg(long, value_name = "N")]
+    pub sample: Option<usize>,
+    /// Run only the case with this seed
+    #[arg(long, conflicts_with = "sample")]
+    pub seed: Option<u32>,
+}
+
+pub struct Report {
+    pub writes: usize,
+    pub cases: usize,
+    pub failures: Vec<Failure>,
+}
+
+pub struct Failure {
+    pub case: Case,
+    pub error: anyhow::Error,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} (--seed {}): {:#}", self.case, self.case.seed(), self.error)
+    }
+}
+
+/// Fails only if the scenario fails without any fault.
+pub async fn sweep(
+    proxy: &Proxy,
+    scenario: &impl Scenario,
+    selection: Selection,
+) -> anyhow::Result<Report> {
+    let runner = Runner { proxy, scenario };
+    let clean = try_join_all((0..CLEAN_RUNS).map(|_| runner.run(None)))
+        .await
+        .context("without any fault")?;
+    let runs = clean.into_iter().map(|(writes, _)| BTreeSet::from_iter(writes));
+    // A case that is asked for by its seed may be at a write that not every run makes.
+    let writes = runs
+        .reduce(|a, b| if selection.seed.is_some() { &a | &b } else { &a & &b })
+        .unwrap_or_default();
+
+    let mut report = Report { writes: writes.len(), cases: 0, failures: Vec::new() };
+    for (faults, at_once) in [(&SOCIABLE[..], AT_ONCE), (&SOLITARY[..], 1)] {
+        let cases = faults.iter().flat_map(|&fault| selection.cases(fault, &writes));
+        let mut outcomes =
+            stream::iter(cases).map(|case| runner.try_case(case)).buffer_unordered(at_once);
+        while let Some(outcome) = outcomes.next().await {
+            report.cases += 1;
+            report.failures.extend(outcome.err());
+        }
+    }
+    ensure!(report.cases > 0, "no case was selected");
+    Ok(report)
+}
+
+impl Selection {
+    fn cases(self, fault: Fault, writes: &BTreeSet<Write>) -> Vec<Case> {
+        let mut cases: Vec<_> =
+            writes.iter().map(|write| Case { fault, write: write.clone() }).collect();
+        cases.retain(|case| self.seed.is_none_or(|seed| seed == case.seed()));
+        cases.sort_by_cached_key(Case::seed);
+        cases.truncate(self.sample.unwrap_or(usize::MAX));
+        cases
+    }
+}
+
+struct Runner<'a, S> {
+    proxy: &'a Proxy,
+    scenario: &'a S,
+}
+
+impl<S: Scenario> Runner<'_, S> {
+    async fn try_case(&self, case: Case) -> Result<(), Failure> {
+        let start = Instant::now();
+        let until_fired = async {
+            for _ in 0..ATTEMPTS {
+                if self.run(Some(case.clone())).await?.1 {
+                    return Ok(());
+                }
+            }
+            anyhow::bail!("the fault did not fire in {ATTEMPTS} runs")
+        };
+        let outcome = until_fired.await.map_err(|error| Failure { case: case.clone(), error });
+        match &outcome {
+            Ok(()) => println!("ok     {:4.1}s {case}", start.elapsed().as_secs_f32()),
+            Err(failure) => println!("FAILED {failure}"),
+        }
+        outcome
+    }
+
+    /// Returns the run's writes, and whether its fault fired.
+    async fn run(&self, case: Option<Case>) -> anyhow::Result<(Vec<Write>, bool)> {
+        static RUNS: AtomicUsize = AtomicUsize::new(0);
+        let scope = format!("sweep-{}", RUNS.fetch_add(1, Ordering::Relaxed));
+        let kills = case.as_ref().is_some_and(|case| case.fault == Fault::KillCaller);
+        let mut sprung = self.proxy.open(&scope, case);
+        let fired = sprung.clone();
+        let executioner = async {
+            // The wait ends with an error when the scope is closed.
+            match sprung.wait_for(Option::is_some).await.map(|caller| *caller) {
+                Ok(Some(caller)) if kills => self.scenario.restart(caller).await,
+                _ => Ok(()),
+            }
+        };
+        let playing = async {
+            let played = async {
+                self.scenario.run(&scope).await?;
+                self.proxy.flush(&scope).await;
+                self.scenario.inspect(&scope).await
+            };
+            (played.await, self.proxy.close(&scope))
+        };
+        let (restarted, (played, run)) = tokio::join!(executioner, playing);
+        // A broken promise says more than the time-out that it may have led to.
+        self.scenario.judge(&run.history).and(restarted).and(played).context(scope)?;
+        Ok((run.writes, fired.borrow().is_some()))
+    }
+}
