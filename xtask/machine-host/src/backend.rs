@@ -9,6 +9,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 use aws_lc_rs::digest::{SHA256, digest};
+use futures::future::try_join_all;
 use hosts::{Backend, Faults, Footprint, LinkFaults, Order, Record, Records};
 use tokio::sync::Mutex;
 use tracing::info;
@@ -65,6 +66,12 @@ impl Host {
             inventory: Mutex::default(),
             records: Records::default(),
         })
+    }
+
+    pub async fn destroy_machines(&self) -> anyhow::Result<()> {
+        try_join_all(self.inventory.lock().await.machines.values_mut().map(Machine::destroy))
+            .await
+            .map(drop)
     }
 }
 

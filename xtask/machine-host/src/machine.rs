@@ -6,10 +6,16 @@ use std::{
     net::Ipv4Addr,
     os::unix::fs::symlink,
     path::{Path, PathBuf},
-    process::{Child, Command, Stdio},
+    process::Stdio,
+    time::Duration,
 };
 
 use hosts::{Order, State};
+use tokio::{
+    process::{Child, Command},
+    runtime::Handle,
+    time::timeout,
+};
 
 use crate::{
     backend::{Host, machines_folder},
@@ -21,6 +27,7 @@ use crate::{
 };
 
 const API_SERVER_PORT: u16 = 6443;
+const STOP_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Machine {
     pub cluster: String,
@@ -77,9 +84,10 @@ impl Machine {
     }
 
     pub async fn destroy(&mut self) -> anyhow::Result<()> {
-        // Its launcher may not have reached the cgroups yet.
-        self.launcher.kill()?;
-        self.launcher.wait()?;
+        // Waiting closes its input, so that it ends from the inside and leaves no orphan to be reaped.
+        if timeout(STOP_TIMEOUT, self.launcher.wait()).await.is_err() {
+            self.launcher.kill().await?;
+        }
         remove(&self.folder).await
     }
 }
@@ -100,7 +108,11 @@ fn launch(host: &Host, folder: &Path, spec: &Spec, namespace: &Namespace) -> io:
         .stdin(Stdio::piped())
         .stdout(log.try_clone()?)
         .stderr(log);
-    namespace.enter(|| launcher.spawn())
+    let runtime = Handle::current();
+    namespace.enter(|| {
+        let _runtime = runtime.enter();
+        launcher.spawn()
+    })
 }
 
 /// Ends the machine that has this folder, and removes its cgroups and files.

@@ -44,7 +44,9 @@ fn main() -> anyhow::Result<()> {
         Command::Check { state } => guest::check(&state),
         Command::Serve { state, image } => runtime()?.block_on(async {
             backend::clean(&state).await?;
-            let served = hosts::serve(&state, Arc::new(Host::new(&state, image)?)).await;
+            let host = Arc::new(Host::new(&state, image)?);
+            let served =
+                hosts::serve(&state, host.clone()).await.and(host.destroy_machines().await);
             backend::clean(&state).await.and(served)
         }),
         Command::Clean { state } => runtime()?.block_on(backend::clean(&state)),
