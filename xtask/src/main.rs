@@ -18,7 +18,7 @@ fn main() -> io::Result<ExitCode> {
     if !only_stopping {
         let cargo = env::var_os("CARGO").unwrap_or_else(|| "cargo".into());
         if !Command::new(cargo)
-            .args(["build", "--workspace", "--profile", profile])
+            .args(["build", "--workspace", "--bins", "--examples", "--profile", profile])
             .status()?
             .success()
         {

@@ -11,9 +11,14 @@ use slipway_daemon::NoSettings;
 use slipway_proto::etcd::etcd_service_server::EtcdServiceServer;
 
 fn main() -> ExitCode {
-    slipway_daemon::run("etcd-proxy", env!("CARGO_PKG_DESCRIPTION"), |daemon, NoSettings {}| {
-        let service = service::Service { kube: daemon.kube.clone(), access: daemon.access.clone() };
-        daemon.routes.add_service(EtcdServiceServer::new(service));
-        Ok(())
-    })
+    slipway_daemon::run(
+        "etcd-proxy",
+        env!("CARGO_PKG_DESCRIPTION"),
+        async |daemon, NoSettings {}| {
+            let service =
+                service::Service { kube: daemon.kube.clone(), access: daemon.access.clone() };
+            daemon.routes.add_service(EtcdServiceServer::new(service));
+            Ok(())
+        },
+    )
 }

@@ -1,25 +1,29 @@
-//! How a term is written on a standard Lease.
+//! How terms and groups are written on standard Leases.
 
 use std::time::Duration;
 
-use futures::{Stream, StreamExt};
-use jiff::Timestamp;
-use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime};
-use kube::{
-    Api, ResourceExt,
-    api::{Patch, PatchParams, PostParams},
-    runtime::{WatchStreamExt, watcher},
-};
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
-use slipway_apiserver::{explain, version};
+use slipway_apiserver::version;
+use slipway_controller::Meta;
+use slipway_election_rules::{
+    candidacy::{self, Holder},
+    shards::{Standing, Table},
+};
+use slipway_proto::leader::Leader;
 
-use crate::candidacy::{self, Holder, Write};
+/// The annotation with a [`Term`].
+pub const TERM: &str = "slipway.dev/term";
+/// The annotation with a group's [`Table`], on the Lease of the group's own name.
+pub const TABLE: &str = "slipway.dev/shards";
+/// The label by which a member's Lease names its group.
+pub const GROUP: &str = "slipway.dev/group";
+/// Holds a Lease that was missing, for whoever held the one that was deleted.
+pub const PLACEHOLDER: &str = "slipway-placeholder";
+const MEMBER: &str = "-member-";
 
-const TERM: &str = "slipway.dev/term";
-const PLACEHOLDER: &str = "slipway-placeholder";
-
-/// A candidate, and the way by which it is connected. Only that replica renews or ends its term.
+/// A candidate, and the way by which it is connected. Only that replica renews its term.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Seat {
     pub identity: String,
@@ -28,90 +32,64 @@ pub struct Seat {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Term {
+pub struct Term {
     #[serde(flatten)]
-    seat: Seat,
+    pub seat: Seat,
     /// The granting write cannot know its own version, so the first renewal adds it.
-    token: Option<u64>,
+    pub token: Option<u64>,
 }
 
-/// The holder, and its token if a coordinator granted it the Lease.
-pub fn leader(lease: &Lease) -> (&str, Option<u64>) {
-    (holder(lease), term(lease).map(|term| term.token.unwrap_or(version(&lease.metadata))))
-}
-
-fn holder(lease: &Lease) -> &str {
+pub fn holder(lease: &Lease) -> &str {
     lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_deref()).unwrap_or_default()
 }
 
+pub fn duration(lease: &Lease) -> Option<Duration> {
+    Some(Duration::from_secs(lease.spec.as_ref()?.lease_duration_seconds?.try_into().ok()?))
+}
+
 /// Another kind of elector leaves our annotation in place when it takes the Lease.
-fn term(lease: &Lease) -> Option<Term> {
-    let term: Term = serde_json::from_str(lease.annotations().get(TERM)?).ok()?;
-    (term.seat.identity == holder(lease)).then_some(term)
+fn term(lease: &Lease) -> Option<(Seat, u64)> {
+    let Term { seat, token } = serde_json::from_str(lease.annotation(TERM)?).ok()?;
+    (seat.identity == holder(lease)).then(|| (seat, token.unwrap_or(version(&lease.metadata))))
 }
 
-/// One election's Lease, as one seat reads and writes it.
-pub struct Election {
-    pub leases: Api<Lease>,
-    pub name: String,
-    pub seat: Seat,
-    pub lease_duration: Duration,
+pub fn leader(lease: &Lease) -> Leader {
+    let token = term(lease).map_or(0, |(_, token)| token);
+    Leader { lease: lease.name_any(), identity: holder(lease).into(), token, shards: None }
 }
 
-impl Election {
-    pub fn watch(&self) -> impl Stream<Item = Option<Lease>> + use<> {
-        let events = watcher::watch_object(self.leases.clone(), &self.name).default_backoff();
-        events.filter_map(async |event| {
-            event
-                .inspect_err(|error| tracing::warn!(cause = explain(error), "cannot watch a Lease"))
-                .ok()
-        })
-    }
+/// What the Lease means to the candidate in this seat.
+pub fn view(lease: &Lease, ours: &Seat) -> candidacy::Lease {
+    let holder = match term(lease).filter(|(seat, _)| seat.identity == ours.identity) {
+        Some((seat, token)) if seat == *ours => Holder::Us { token },
+        Some((seat, token)) if seat.connection < ours.connection => Holder::Earlier { token },
+        Some(_) => Holder::Later,
+        None if holder(lease).is_empty() => Holder::Nobody,
+        None => Holder::Other,
+    };
+    candidacy::Lease { version: version(&lease.metadata), holder, duration: duration(lease) }
+}
 
-    pub fn read(&self, lease: &Lease) -> candidacy::Lease {
-        let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds);
-        candidacy::Lease {
-            version: version(&lease.metadata),
-            duration: seconds.and_then(|seconds| seconds.try_into().ok()).map(Duration::from_secs),
-            holder: match term(lease) {
-                Some(term) if term.seat == self.seat => Holder::Us,
-                _ if holder(lease).is_empty() => Holder::Nobody,
-                _ => Holder::Other,
-            },
-        }
-    }
+/// Empty for the Lease of a plain election.
+pub fn group(lease: &Lease) -> &str {
+    lease.label(GROUP).unwrap_or_default()
+}
 
-    /// `transitions` is the Lease's count of holders so far.
-    pub async fn write(&self, write: Write, transitions: i32) -> Result<Lease, kube::Error> {
-        let now = MicroTime(Timestamp::now());
-        let seconds = self.lease_duration.as_secs_f64().ceil() as i32;
-        let term = |token| Some(json!(Term { seat: self.seat.clone(), token }).to_string());
-        let (version, term, spec) = match write {
-            Write::Placeholder => {
-                let mut lease = Lease::default();
-                lease.metadata.name = Some(self.name.clone());
-                let spec = lease.spec.get_or_insert_default();
-                spec.holder_identity = Some(PLACEHOLDER.into());
-                (spec.lease_duration_seconds, spec.renew_time) = (Some(seconds), Some(now));
-                return self.leases.create(&PostParams::default(), &lease).await;
-            }
-            Write::Take { version } => {
-                let spec = json!({
-                    "holderIdentity": self.seat.identity,
-                    "leaseDurationSeconds": seconds,
-                    "leaseTransitions": transitions.saturating_add(1),
-                    "acquireTime": now,
-                    "renewTime": now,
-                });
-                (version, term(None), spec)
-            }
-            Write::Renew { version, token } => {
-                (version, term(Some(token)), json!({"renewTime": now}))
-            }
-            Write::Release { version } => (version, None, json!({"holderIdentity": null})),
-        };
-        let metadata = json!({"resourceVersion": version.to_string(), "annotations": {TERM: term}});
-        let patch = Patch::Merge(json!({"metadata": metadata, "spec": spec}));
-        self.leases.patch(&self.name, &PatchParams::default(), &patch).await
-    }
+pub fn member_lease(group: &str, member: &str) -> String {
+    format!("{group}{MEMBER}{member}")
+}
+
+pub fn member(lease: &Lease) -> Option<(String, Standing)> {
+    let name = lease.metadata.name.as_deref()?.strip_prefix(group(lease))?.strip_prefix(MEMBER)?;
+    let standing = match holder(lease) {
+        "" => Standing::Ended,
+        PLACEHOLDER => Standing::Unknown,
+        _ => Standing::Live,
+    };
+    Some((name.into(), standing))
+}
+
+/// One that cannot be read is as good as lost, and the members report again.
+pub fn table(lease: &Lease) -> Table {
+    lease.annotation(TABLE).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
 }

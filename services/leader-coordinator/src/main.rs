@@ -3,7 +3,8 @@
 //! A client keeps a short session alive with cheap heartbeats, while the coordinator renews the
 //! Lease slowly. So a dead leader is replaced quickly, at no more cost to the API server.
 
-mod candidacy;
+mod election;
+mod group;
 mod lease;
 mod service;
 mod session;
@@ -11,18 +12,21 @@ mod settings;
 
 use std::process::ExitCode;
 
+use slipway_controller::{Options, Watch};
 use slipway_proto::leader::leader_service_server::LeaderServiceServer;
 
 use crate::{service::Service, settings::Settings};
 
 fn main() -> ExitCode {
     let about = env!("CARGO_PKG_DESCRIPTION");
-    slipway_daemon::run("leader-coordinator", about, |daemon, settings: Settings| {
+    slipway_daemon::run("leader-coordinator", about, async |daemon, settings: Settings| {
+        let leases =
+            Watch::start(&daemon.kube, (), Options::grouped_by(|lease| Some(lease::group(lease))));
         daemon.routes.add_service(LeaderServiceServer::new(Service {
-            kube: daemon.kube.clone(),
+            leases: leases.synced(daemon.sync_timeout).await?,
             access: daemon.access.clone(),
             stopping: daemon.stopping.clone(),
-            timings: settings.election,
+            timings: settings.election.timings(),
             replica: format!("{:016x}", rand::random::<u64>()),
         }));
         Ok(())

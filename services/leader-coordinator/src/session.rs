@@ -1,94 +1,162 @@
 //! Connects one candidacy to its client's stream, its Lease and the clock.
 
-use std::{pin::pin, time::Instant};
+use std::{future::pending, time::Duration};
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use k8s_openapi::api::coordination::v1::Lease;
 use slipway_apiserver::{explain, is_conflict};
-use slipway_proto::leader::{CampaignRequest, CampaignResponse, Grant, campaign_request::Message};
-use tokio::{sync::mpsc, time::sleep_until};
+use slipway_controller::Pass;
+use slipway_election_rules::candidacy::{Candidacy, Next, Write};
+use slipway_proto::leader::{
+    CampaignRequest, CampaignResponse, Grant, Offer, campaign_request::Message,
+};
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep_until, timeout},
+};
 use tonic::{Status, Streaming};
 use tracing::{info, warn};
 
 use crate::{
-    candidacy::{Candidacy, Next, Write},
-    lease::Election,
+    election::Election,
+    group::Group,
+    lease::{self, Seat},
 };
 
-pub type Responses = mpsc::Sender<Result<CampaignResponse, Status>>;
+pub struct Session {
+    pub election: Election,
+    /// The group and the member's name, if the Lease is a member's.
+    pub membership: Option<(Group, String)>,
+    pub seat: Seat,
+    /// The candidacy's times are counted from this.
+    pub start: Instant,
+    pub write_timeout: Duration,
+}
 
-/// Runs until the candidate has left, or its term has ended and the Lease has been released.
-pub async fn run(
-    election: Election,
-    mut candidacy: Candidacy,
-    mut requests: Streaming<CampaignRequest>,
-    responses: Responses,
-) {
-    let (name, identity) = (&election.name, &election.seat.identity);
-    let mut leases = pin!(election.watch());
-    // Holds one write at most. Heartbeats are answered while it is in flight.
-    let mut writes = FuturesUnordered::new();
-    let (mut connected, mut sequence, mut transitions) = (true, 0, 0);
-    loop {
-        let mut alarm = None;
-        if writes.is_empty() {
-            let now = Instant::now();
-            match candidacy.next(now) {
-                Next::Write(write) => writes.push(send(&election, write, transitions, now)),
-                Next::SleepUntil(time) => alarm = Some(time),
-                Next::Finish => return,
+type Responses = mpsc::Sender<Result<CampaignResponse, Status>>;
+
+/// How a write went. After a failure, the Lease is read again in case the watch is stuck.
+enum Outcome {
+    Landed(Lease),
+    Failed { reread: Option<Option<Lease>> },
+}
+
+impl Session {
+    /// Runs until the candidate has left, or its term has ended and the Lease has been released.
+    pub async fn run(
+        self,
+        candidacy: Candidacy,
+        requests: Streaming<CampaignRequest>,
+        responses: Responses,
+    ) {
+        let tending = async {
+            match &self.membership {
+                Some((group, _)) => group.tend().await,
+                None => pending().await,
             }
-        }
+        };
         tokio::select! {
-            request = requests.message(), if connected => match request.ok().flatten().and_then(|r| r.message) {
-                Some(Message::Heartbeat(heartbeat)) => {
-                    sequence = heartbeat.sequence;
-                    candidacy.heartbeat(Instant::now());
-                    acknowledge(&responses, &candidacy, sequence);
-                }
-                Some(Message::Resign(resign)) => candidacy.resign(resign.token, Instant::now()),
-                Some(Message::Join(_)) | None => {
-                    connected = false;
-                    candidacy.disconnected(Instant::now());
-                }
-            },
-            Some(lease) = leases.next() => {
-                transitions = lease.as_ref().and_then(|lease| lease.spec.as_ref()?.lease_transitions).unwrap_or(0);
-                candidacy.observe(lease.map(|lease| election.read(&lease)), Instant::now());
-            }
-            Some((write, sent, result)) = writes.next() => match result {
-                Ok(lease) => {
-                    candidacy.written(write, sent, election.read(&lease), Instant::now());
-                    if !matches!(write, Write::Renew { .. }) {
-                        info!(election = name, identity, ?write, "changed the Lease");
-                        acknowledge(&responses, &candidacy, sequence);
-                    }
-                }
-                Err(error) => {
-                    if !is_conflict(&error) {
-                        warn!(election = name, identity, cause = explain(&error), "cannot write the Lease");
-                    }
-                    candidacy.write_failed(write, Instant::now());
-                }
-            },
-            () = sleep_until(alarm.unwrap_or_else(Instant::now).into()), if alarm.is_some() => {}
+            () = self.serve(candidacy, requests, responses) => {}
+            never = tending => match never {},
         }
     }
-}
 
-async fn send(
-    election: &Election,
-    write: Write,
-    transitions: i32,
-    sent: Instant,
-) -> (Write, Instant, Result<Lease, kube::Error>) {
-    (write, sent, election.write(write, transitions).await)
-}
+    async fn serve(
+        &self,
+        mut candidacy: Candidacy,
+        mut requests: Streaming<CampaignRequest>,
+        responses: Responses,
+    ) {
+        let now = || self.start.elapsed();
+        let view = |lease: &Lease| lease::view(lease, &self.seat);
+        // Holds one write at most. Heartbeats are answered while it is in flight.
+        let mut writes = FuturesUnordered::new();
+        let (mut responses, mut connected) = (Some(responses), true);
+        let (mut answer, mut answered) = (CampaignResponse::default(), CampaignResponse::default());
+        let mut pass = self.look(&mut candidacy, &mut answer);
+        loop {
+            let mut alarm = None;
+            if writes.is_empty() {
+                let sent = now();
+                match candidacy.next(sent) {
+                    Next::Write(write) => {
+                        writes.push(async move { (write, sent, self.write(write).await) })
+                    }
+                    Next::SleepUntil(time) => alarm = Some(self.start + time),
+                    Next::Finish => return,
+                }
+            }
+            responses.take_if(|_| !candidacy.is_open());
+            answer.grant = candidacy.grant().map(|grant| Grant {
+                token: grant.token,
+                valid_for: grant.valid_for.try_into().ok(),
+            });
+            if let Some(responses) = responses.as_ref().filter(|_| answer != answered) {
+                // A client that does not read its answers loses its term, and holds up nothing here.
+                responses.try_send(Ok(answer.clone())).ok();
+                answered = answer.clone();
+            }
 
-fn acknowledge(responses: &Responses, candidacy: &Candidacy, sequence: u64) {
-    let grant = candidacy
-        .grant()
-        .map(|grant| Grant { token: grant.token, valid_for: grant.valid_for.try_into().ok() });
-    // A client that does not read its answers loses its term, and holds up nothing here.
-    responses.try_send(Ok(CampaignResponse { sequence, grant })).ok();
+            tokio::select! {
+                request = requests.message(), if connected => match request.ok().flatten().and_then(|it| it.message) {
+                    Some(Message::Heartbeat(heartbeat)) => {
+                        answer.sequence = heartbeat.sequence;
+                        candidacy.heartbeat(now());
+                    }
+                    Some(Message::Join(_)) | None => {
+                        connected = false;
+                        candidacy.disconnected();
+                    }
+                },
+                () = pass.outdated() => pass = self.look(&mut candidacy, &mut answer),
+                Some((write, sent, outcome)) = writes.next() => match outcome {
+                    Outcome::Landed(lease) => candidacy.written(write, sent, view(&lease), now()),
+                    Outcome::Failed { reread } => {
+                        candidacy.write_failed(now());
+                        reread.into_iter().for_each(|lease| candidacy.observe(lease.as_ref().map(view), now()));
+                    }
+                },
+                () = sleep_until(alarm.unwrap_or(self.start)), if alarm.is_some() => {}
+            }
+        }
+    }
+
+    fn look(&self, candidacy: &mut Candidacy, answer: &mut CampaignResponse) -> Pass {
+        let mut pass = Pass::default();
+        let lease = self.election.cached(&mut pass).map(|lease| lease::view(&lease, &self.seat));
+        // A Lease that was created just now may not have reached the cache. If it has really been
+        // deleted, the next renewal finds out.
+        if lease.is_some() || candidacy.grant().is_none() {
+            candidacy.observe(lease, self.start.elapsed());
+        }
+        let offer = self.membership.as_ref().map(|(group, member)| group.offer(&mut pass, member));
+        answer.offer = offer.map(|offer| Offer {
+            share: offer.share.into_iter().collect(),
+            request_due: offer.request_due,
+        });
+        pass
+    }
+
+    async fn write(&self, write: Write) -> Outcome {
+        let (election, identity) = (self.election.key.to_string(), &self.seat.identity);
+        match timeout(self.write_timeout, self.election.write(write, &self.seat)).await {
+            Ok(Ok(lease)) => {
+                if !matches!(write, Write::Renew { .. }) {
+                    info!(election, identity, ?write, "changed the Lease");
+                }
+                return Outcome::Landed(lease);
+            }
+            Ok(Err(error)) if is_conflict(&error) => {}
+            Ok(Err(error)) => {
+                warn!(election, identity, cause = explain(&error), "cannot write the Lease")
+            }
+            Err(_) => warn!(election, identity, cause = "timed out", "cannot write the Lease"),
+        }
+        Outcome::Failed {
+            reread: timeout(self.write_timeout, self.election.read())
+                .await
+                .ok()
+                .and_then(Result::ok),
+        }
+    }
 }

@@ -5,30 +5,35 @@ use std::time::Duration;
 use anyhow::ensure;
 use humantime::format_duration as show;
 use serde::Deserialize;
+use slipway_election_rules::Timings;
 
 const LONGEST_LEASE: Duration = Duration::from_secs(3600);
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    pub election: Timings,
+    pub election: Election,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Timings {
-    /// How long others wait after the Lease last changed.
+pub struct Election {
     #[serde(with = "humantime_serde")]
-    pub lease_duration: Duration,
-    /// How long a term lasts after the Lease was last written.
+    lease_duration: Duration,
     #[serde(with = "humantime_serde")]
-    pub renew_deadline: Duration,
-    /// How often the Lease is written.
+    renew_deadline: Duration,
     #[serde(with = "humantime_serde")]
-    pub retry_period: Duration,
+    retry_period: Duration,
 }
 
-impl Default for Timings {
+impl Election {
+    pub fn timings(self) -> Timings {
+        let Self { lease_duration, renew_deadline, retry_period } = self;
+        Timings { lease_duration, renew_deadline, retry_period }
+    }
+}
+
+impl Default for Election {
     fn default() -> Self {
         Self {
             lease_duration: Duration::from_secs(15),
@@ -40,9 +45,15 @@ impl Default for Timings {
 
 impl slipway_daemon::Settings for Settings {
     fn check(&self) -> anyhow::Result<()> {
-        let Timings { lease_duration, renew_deadline, retry_period } = self.election;
+        let Election { lease_duration, renew_deadline, retry_period } = self.election;
         let [lease, renew, retry] = [lease_duration, renew_deadline, retry_period].map(show);
-        ensure!(!retry_period.is_zero(), "election.retry_period ({retry}) must be more than zero");
+        for (key, value) in [
+            ("lease_duration", lease_duration),
+            ("renew_deadline", renew_deadline),
+            ("retry_period", retry_period),
+        ] {
+            ensure!(!value.is_zero(), "election.{key} (0s) must be more than zero");
+        }
         ensure!(
             lease_duration <= LONGEST_LEASE,
             "election.lease_duration ({lease}) must be at most {}",

@@ -10,9 +10,14 @@ use slipway_daemon::NoSettings;
 use slipway_proto::lock::lock_service_server::LockServiceServer;
 
 fn main() -> ExitCode {
-    slipway_daemon::run("lock-service", env!("CARGO_PKG_DESCRIPTION"), |daemon, NoSettings {}| {
-        let service = service::Service { kube: daemon.kube.clone(), access: daemon.access.clone() };
-        daemon.routes.add_service(LockServiceServer::new(service));
-        Ok(())
-    })
+    slipway_daemon::run(
+        "lock-service",
+        env!("CARGO_PKG_DESCRIPTION"),
+        async |daemon, NoSettings {}| {
+            let service =
+                service::Service { kube: daemon.kube.clone(), access: daemon.access.clone() };
+            daemon.routes.add_service(LockServiceServer::new(service));
+            Ok(())
+        },
+    )
 }

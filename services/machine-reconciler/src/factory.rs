@@ -2,6 +2,8 @@
 //!
 //! The Machine comes first and owns the others from their birth, so none of them can be orphaned.
 
+use std::sync::Arc;
+
 use futures::future::try_join_all;
 use kube::{Resource, api::ObjectMeta};
 use serde_json::{Value, json};
@@ -127,4 +129,28 @@ pub fn controlled_by(owner: &impl Resource<DynamicType = ()>, name: &str) -> Obj
 /// For the creation of something that an earlier attempt may have created.
 pub fn unless_there(created: kube::Result<()>) -> kube::Result<()> {
     created.or_else(|error| if is_conflict(&error) { Ok(()) } else { Err(error) })
+}
+
+/// A Machine without a host object or data. Outside a reservation, that is one whose creation landed
+/// late, after an earlier copy had been made and deleted. Nothing would ever complete it.
+pub fn find_husk(
+    world: &World,
+    pass: &mut Pass,
+    machines: &[Arc<Machine>],
+) -> Option<Arc<Machine>> {
+    let mut unstarted =
+        machines.iter().filter(|machine| !machine.is_bootstrapped() && !machine.is_deleting());
+    unstarted
+        .find(|it| {
+            matches!(
+                world.providers.get(pass, &***it, &it.spec.infrastructure_ref).lookup,
+                Ok(None)
+            )
+        })
+        .cloned()
+}
+
+pub async fn discard_husk(world: &World, husk: &Machine) -> anyhow::Result<()> {
+    world.providers.confirm_gone(husk, &husk.spec.infrastructure_ref, |_| true).await?;
+    Ok(world.machines.delete(husk).await?)
 }

@@ -1,4 +1,4 @@
-//! machine-reconciler runs the controllers that build and delete clusters, while it leads.
+//! machine-reconciler runs the controllers that build and delete clusters. Its replicas share them.
 //!
 //! Each controller is a folder: `mod.rs` observes, `plan.rs` decides, `act.rs` takes the steps and
 //! `status.rs` reports.
@@ -22,25 +22,18 @@ mod term;
 mod workloads;
 mod world;
 
-use std::process::ExitCode;
+use std::{process::ExitCode, sync::Arc};
 
-use slipway_controller::Metrics;
-
-use crate::{peers::Peers, settings::Settings, term::Candidate};
+use crate::{peers::Peers, settings::Settings, term::Member, world::World};
 
 fn main() -> ExitCode {
     let about = env!("CARGO_PKG_DESCRIPTION");
-    slipway_daemon::run("machine-reconciler", about, |daemon, settings: Settings| {
-        daemon.readiness.not_ready("has not reached leader-coordinator yet");
-        let candidate = Candidate {
-            kube: daemon.kube.clone(),
-            peers: Peers::connect(&settings.peers)?,
-            election: settings.election,
-            metrics: Metrics::register(&mut daemon.metrics),
-            readiness: daemon.readiness.clone(),
-            stopping: daemon.stopping.clone(),
-        };
-        daemon.add("the controllers", candidate.run());
+    slipway_daemon::run("machine-reconciler", about, async |daemon, settings: Settings| {
+        let world =
+            World::open(&daemon.kube, Peers::connect(&settings.peers)?, daemon.sync_timeout)
+                .await?;
+        let member = Member::new(daemon, Arc::new(world), settings.election);
+        daemon.work("the controllers", |stopping| member.run(stopping));
         Ok(())
     })
 }

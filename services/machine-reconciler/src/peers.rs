@@ -3,7 +3,7 @@
 use std::fs;
 
 use anyhow::{Context, anyhow};
-use slipway_peer::{Credentials, Peer};
+use slipway_peer::{Credentials, Dialer, Peer};
 use slipway_proto::{
     etcd::etcd_service_client::EtcdServiceClient, lock::lock_service_client::LockServiceClient,
 };
@@ -15,7 +15,7 @@ use crate::settings;
 pub struct Peers {
     lock: Peer,
     etcd: Peer,
-    pub leader: Peer,
+    pub coordinators: Dialer,
 }
 
 impl Peers {
@@ -26,13 +26,13 @@ impl Peers {
         let ca = read("ca", &settings.ca)?;
         read("token", &settings.token)?;
         let peer = |key, addresses| {
-            slipway_peer::connect(addresses, &ca, Credentials::TokenFile(settings.token.clone()))
+            Dialer::new(addresses, &ca, Credentials::TokenFile(settings.token.clone()))
                 .with_context(|| format!("peers.{key} ({addresses})"))
         };
         Ok(Self {
-            lock: peer("lock_service", &settings.lock_service)?,
-            etcd: peer("etcd_proxy", &settings.etcd_proxy)?,
-            leader: peer("leader_coordinator", &settings.leader_coordinator)?,
+            lock: peer("lock_service", &settings.lock_service)?.any(),
+            etcd: peer("etcd_proxy", &settings.etcd_proxy)?.any(),
+            coordinators: peer("leader_coordinator", &settings.leader_coordinator)?,
         })
     }
 
@@ -47,7 +47,9 @@ impl Peers {
 
 /// The body of an answer, or an error that says which daemon failed.
 pub fn answer<T>(daemon: &str, result: Result<Response<T>, Status>) -> anyhow::Result<T> {
-    result
-        .map(Response::into_inner)
-        .map_err(|status| anyhow!("{daemon}: {}", slipway_peer::cause(&status)))
+    result.map(Response::into_inner).map_err(|status| failure(daemon, &status))
+}
+
+pub fn failure(daemon: &str, status: &Status) -> anyhow::Error {
+    anyhow!("{daemon}: {}", slipway_peer::cause(status))
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
+use futures::future::join_all;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
     Api, Client, Resource, ResourceExt,
@@ -55,6 +56,10 @@ impl Providers {
         Self { kube, crds, watches: Shared::default() }
     }
 
+    pub async fn refresh(&self) {
+        join_all(self.watches.all().iter().map(|watch| watch.refresh())).await;
+    }
+
     pub fn get(
         &self,
         pass: &mut Pass,
@@ -103,11 +108,12 @@ impl Providers {
         }
     }
 
-    /// Fails unless the API server itself says that `owner` has no such object any more.
-    pub async fn confirm_gone<O: Resource<DynamicType = ()>>(
+    /// Fails if the API server itself has such an object, and it `counts`.
+    pub async fn confirm_gone(
         &self,
-        owner: &O,
+        owner: &impl Resource,
         reference: &Reference,
+        counts: impl Fn(&PartialObjectMeta) -> bool,
     ) -> anyhow::Result<()> {
         let Some(crd) = self.crds.confirm(&Key::new("", &reference.crd_name())).await? else {
             return Ok(());
@@ -115,7 +121,7 @@ impl Providers {
         let resource = reference.resource(&crd.labels.unwrap_or_default());
         let resource = resource.ok_or_else(|| Reason::ProviderNotInstalled(reference.clone()))?;
         match self.api(owner, &resource).get_metadata_opt(&reference.name).await? {
-            Some(object) if other_owner(&object, owner).is_none() => {
+            Some(object) if counts(&object) => {
                 bail!("{reference} still exists")
             }
             _ => Ok(()),

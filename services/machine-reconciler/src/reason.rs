@@ -32,7 +32,7 @@ pub enum Reason {
     WaitingForInitLock(String),
     #[error("waiting for kubeadm init on Machine {0}")]
     WaitingForInit(String),
-    #[error("{0} is gone and cannot be made again: restore it, or delete the Cluster")]
+    #[error("{0} is gone and cannot be made again: restore it, or delete this object")]
     Irreplaceable(String),
     #[error("cannot reach the workload cluster: {0}")]
     WorkloadUnreachable(String),

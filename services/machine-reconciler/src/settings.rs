@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use anyhow::ensure;
+use http::uri::Authority;
 use serde::Deserialize;
 use slipway_api::names::NAMESPACE;
 
@@ -26,7 +28,7 @@ pub struct Peers {
     pub token: PathBuf,
 }
 
-/// The Lease that the replicas contend for.
+/// The group in which the replicas share the clusters.
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Election {
@@ -40,4 +42,24 @@ impl Default for Election {
     }
 }
 
-impl slipway_daemon::Settings for Settings {}
+impl slipway_daemon::Settings for Settings {
+    fn check(&self) -> anyhow::Result<()> {
+        let Peers { lock_service, leader_coordinator, etcd_proxy, .. } = &self.peers;
+        for (key, list) in [
+            ("lock_service", lock_service),
+            ("leader_coordinator", leader_coordinator),
+            ("etcd_proxy", etcd_proxy),
+        ] {
+            let is_address = |text: &str| {
+                text.trim()
+                    .parse::<Authority>()
+                    .is_ok_and(|it| it.port().is_some() && !it.host().is_empty())
+            };
+            ensure!(
+                list.split(',').all(is_address),
+                "peers.{key} ({list:?}) must be host:port, or several with commas between"
+            );
+        }
+        Ok(())
+    }
+}

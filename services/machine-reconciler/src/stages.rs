@@ -53,7 +53,12 @@ pub fn infrastructure(cluster: &Cluster) -> Result<String, Reason> {
 pub fn membership(object: &impl Resource, finalizer: &str, cluster: &Cluster) -> Edit {
     let edit =
         Edit::of(object).finalizer(finalizer).label(label::CLUSTER_NAME, &cluster.name_any());
-    if object.controller().is_some() { edit } else { edit.owner(cluster.owner_ref(&())) }
+    // A Cluster that is going may have let go of it on purpose, with `--cascade=orphan`.
+    if object.controller().is_some() || cluster.is_deleting() {
+        edit
+    } else {
+        edit.owner(cluster.owner_ref(&()))
+    }
 }
 
 /// Takes `step` if the edit changes anything.

@@ -1,102 +1,126 @@
-//! Campaigns, and runs the controllers for as long as a term lasts.
+//! Keeps this replica a member of its group, and runs the controllers on the shards that it holds.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use anyhow::ensure;
-use slipway_controller::{Metrics, run};
-use slipway_daemon::Readiness;
-use slipway_election::{Campaign, Term};
-use slipway_proto::leader::{GetLeaderRequest, leader_service_client::LeaderServiceClient};
-use tokio::time::sleep;
+use anyhow::anyhow;
+use prometheus_client::metrics::gauge::Gauge;
+use slipway_controller::{Gate, Metrics, run};
+use slipway_daemon::{Daemon, Readiness};
+use slipway_election::{Campaign, Mandate, ShardOwner, Shards, Term};
 use tokio_util::sync::CancellationToken;
-use tracing::{Instrument, info, info_span, warn};
+use tracing::{info, warn};
 
 use crate::{
-    bootstrap, cluster, control_plane, deployment, machine,
-    peers::{Peers, answer},
-    set,
-    settings::Election,
-    world::World,
+    bootstrap, cluster, control_plane, deployment, machine, set, settings::Election, world::World,
 };
 
-const RETRY: Duration = Duration::from_millis(500);
-
-pub struct Candidate {
-    pub kube: kube::Client,
-    pub peers: Peers,
-    pub election: Election,
-    pub metrics: Metrics,
-    pub readiness: Readiness,
-    pub stopping: CancellationToken,
+pub struct Member {
+    world: Arc<World>,
+    group: Election,
+    readiness: Readiness,
+    metrics: Metrics,
+    shards: Gauge,
 }
 
-/// The term within which the controllers run.
-pub struct Mandate {
-    election: Election,
-    token: u64,
+/// The member within one term.
+struct Owner<'a> {
+    member: &'a Member,
+    gate: Arc<Gate>,
 }
 
-impl Candidate {
-    pub async fn run(self) -> anyhow::Result<()> {
-        while let Some(term) = self.stopping.run_until_cancelled(self.win()).await {
-            let mandate = Mandate { election: self.election.clone(), token: term.token() };
-            info!(token = term.token(), "won the election");
-            match term.lead(self.stopping.run_until_cancelled(self.work(mandate))).await {
-                Ok(outcome) => return outcome.unwrap_or(Ok(())),
-                Err(lost) => warn!(%lost, "lost the election"),
-            }
-        }
-        Ok(())
-    }
-
-    async fn win(&self) -> Term {
-        let Election { namespace, name } = &self.election;
-        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| name.clone());
-        let mut last_cause = String::new();
-        loop {
-            let campaign = async {
-                let campaign =
-                    Campaign::enter(self.peers.leader.clone(), namespace, name, &host).await?;
-                self.readiness.ready();
-                campaign.win().await
-            };
-            let cause = match campaign.instrument(info_span!("campaign", election = name)).await {
-                Ok(term) => return term,
-                Err(status) => format!("leader-coordinator: {}", slipway_peer::cause(&status)),
-            };
-            if cause != last_cause {
-                warn!(cause, "cannot campaign");
-            }
-            self.readiness.not_ready(&cause);
-            last_cause = cause;
-            sleep(RETRY).await;
-        }
-    }
-
-    /// The caches are filled after the term has begun, so none is older than the predecessor's work.
-    async fn work(&self, mandate: Mandate) -> anyhow::Result<()> {
-        let world = Arc::new(World::open(&self.kube, self.peers.clone(), mandate).await?);
-        let metrics = || self.metrics.clone();
-        let (never, ..) = tokio::join!(
-            run(cluster::Clusters(world.clone()), metrics()),
-            run(machine::Machines(world.clone()), metrics()),
-            run(bootstrap::Configs(world.clone()), metrics()),
-            run(control_plane::ControlPlanes(world.clone()), metrics()),
-            run(deployment::Deployments(world.clone()), metrics()),
-            run(set::Sets(world), metrics()),
+impl Member {
+    pub fn new(daemon: &Daemon, world: Arc<World>, group: Election) -> Self {
+        let (mut registry, shards) = (daemon.metrics.lock(), Gauge::default());
+        registry.register(
+            "shards",
+            "How many of the 256 shards this replica works on",
+            shards.clone(),
         );
-        match never {}
+        Self {
+            world,
+            group,
+            readiness: daemon.readiness.clone(),
+            metrics: Metrics::register(&mut registry),
+            shards,
+        }
+    }
+
+    pub async fn run(self, stopping: CancellationToken) -> anyhow::Result<()> {
+        while let Some(term) = stopping.run_until_cancelled(self.join()).await.transpose()? {
+            let mandate = term.mandate();
+            info!(token = mandate.token(), "won a term");
+            let outcome = term.lead(self.work(mandate, &stopping)).await;
+            self.shards.set(0);
+            if let Err(lost) = outcome {
+                warn!(%lost, "lost its term");
+            }
+        }
+        Ok(())
+    }
+
+    async fn join(&self) -> anyhow::Result<Term> {
+        let Election { namespace, name } = &self.group;
+        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| name.clone());
+        let waiting = "waiting for a term from leader-coordinator";
+        self.readiness.not_ready(waiting);
+        let report = |trouble: Option<&str>| {
+            let reason = trouble
+                .map_or(waiting.into(), |cause| format!("retrying leader-coordinator: {cause}"));
+            if self.readiness.not_ready(&reason) {
+                warn!(reason, "not ready");
+            }
+        };
+        let term = Campaign::join_group(&self.world.peers.coordinators, namespace, name, &host)
+            .win(report)
+            .await;
+        term.map_err(|refusal| anyhow!("leader-coordinator: {refusal}"))
+    }
+
+    /// When the daemon stops, the steps under way are finished before this returns.
+    async fn work(&self, mandate: Mandate, stopping: &CancellationToken) {
+        let (world, current) = (&self.world, mandate.clone());
+        let owner = Owner { member: self, gate: Gate::new(move || current.is_current()) };
+        *world.mandate.lock() = Some(mandate.clone());
+        self.readiness.ready();
+        let (gate, metrics) = (|| owner.gate.clone(), || self.metrics.clone());
+        let controllers = async {
+            tokio::join!(
+                run(cluster::Clusters(world.clone()), gate(), metrics()),
+                run(machine::Machines(world.clone()), gate(), metrics()),
+                run(bootstrap::Configs(world.clone()), gate(), metrics()),
+                run(control_plane::ControlPlanes(world.clone()), gate(), metrics()),
+                run(deployment::Deployments(world.clone()), gate(), metrics()),
+                run(set::Sets(world.clone()), gate(), metrics()),
+            )
+        };
+        let serving = async {
+            stopping.run_until_cancelled(mandate.hold_shards(&owner)).await;
+            owner.gate.close(0..=u8::MAX).await;
+        };
+        tokio::select! {
+            (never, ..) = controllers => match never {},
+            () = serving => {}
+        }
     }
 }
 
-impl Mandate {
-    /// Asks whether the Lease still names this term, instead of trusting our own clock for that.
-    pub async fn confirm(&self, peers: &Peers) -> anyhow::Result<()> {
-        let Election { namespace, name: election } = self.election.clone();
-        let mut coordinator = LeaderServiceClient::new(peers.leader.clone());
-        let leader = coordinator.get_leader(GetLeaderRequest { namespace, election }).await;
-        let token = answer("leader-coordinator", leader)?.token;
-        ensure!(token == self.token, "term {} has ended", self.token);
-        Ok(())
+impl ShardOwner for Owner<'_> {
+    async fn take(&self, shards: &Shards) {
+        self.member.world.refresh().await;
+        self.gate.open(shards.iter().copied());
+        self.changed("took shards", shards);
+    }
+
+    async fn give_up(&self, shards: &Shards) {
+        self.gate.close(shards.iter().copied()).await;
+        self.changed("gave up shards", shards);
+    }
+}
+
+impl Owner<'_> {
+    fn changed(&self, how: &str, shards: &Shards) {
+        let held = self.gate.open_shards();
+        self.member.shards.set(held as i64);
+        info!(count = shards.len(), held, "{how}");
     }
 }

@@ -1,10 +1,11 @@
-//! All that the controllers read and call, for one term.
+//! All that the controllers read and call, for as long as the daemon runs.
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use k8s_openapi::api::core::v1::Secret;
-use kube::{Client, Resource, ResourceExt};
+use kube::{Client, Resource, ResourceExt, api::ObjectMeta};
+use parking_lot::Mutex;
 use slipway_api::{
     Cluster, KubeadmConfig, KubeadmControlPlane, Machine, MachineDeployment, MachineSet,
     names::{annotation, label},
@@ -12,13 +13,14 @@ use slipway_api::{
 };
 use slipway_apiserver::is_conflict;
 use slipway_controller::{Cache, Key, Kind, Meta, Options, Pass, Watch};
+use slipway_election::{Mandate, shard_of};
 
 use crate::{
-    peers::Peers, providers::Providers, reservation::selector, term::Mandate, workloads::Workloads,
+    peers::{Peers, failure},
+    providers::Providers,
+    reservation::selector,
+    workloads::Workloads,
 };
-
-/// How long a list may keep failing before the daemon gives up.
-const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Machines, sets and deployments are grouped by the name of their Cluster.
 pub struct World {
@@ -33,18 +35,20 @@ pub struct World {
     pub providers: Providers,
     pub workloads: Workloads,
     pub peers: Peers,
-    pub mandate: Mandate,
-}
-
-async fn cache<K: Kind<DynamicType = ()>>(
-    kube: &Client,
-    options: Options<K>,
-) -> anyhow::Result<Cache<K>> {
-    Watch::start(kube, (), options).synced(PATIENCE).await
+    /// The current term, which is set before any controller runs.
+    pub mandate: Mutex<Option<Mandate>>,
 }
 
 impl World {
-    pub async fn open(kube: &Client, peers: Peers, mandate: Mandate) -> anyhow::Result<Self> {
+    pub async fn open(kube: &Client, peers: Peers, patience: Duration) -> anyhow::Result<Self> {
+        async fn cache<K: Kind<DynamicType = ()>>(
+            (kube, patience): (&Client, Duration),
+            options: Options<K>,
+        ) -> anyhow::Result<Cache<K>> {
+            Watch::start(kube, (), options).synced(patience).await
+        }
+
+        let from = (kube, patience);
         let secrets = Options {
             labels: Some(label::CLUSTER_NAME),
             slim: |secret: &mut Secret| {
@@ -53,17 +57,17 @@ impl World {
             ..Options::default()
         };
         let (clusters, machines, sets, deployments, control_planes, configs, secrets, crds) = tokio::try_join!(
-            cache(kube, Options::default()),
-            cache(kube, Options::grouped_by(|machine: &Machine| Some(&machine.spec.cluster_name))),
-            cache(kube, Options::grouped_by(|set: &MachineSet| Some(&set.spec.cluster_name))),
+            cache(from, Options::default()),
+            cache(from, Options::grouped_by(|machine: &Machine| Some(&machine.spec.cluster_name))),
+            cache(from, Options::grouped_by(|set: &MachineSet| Some(&set.spec.cluster_name))),
             cache(
-                kube,
+                from,
                 Options::grouped_by(|md: &MachineDeployment| Some(&md.spec.set.cluster_name))
             ),
-            cache(kube, Options::default()),
-            cache(kube, Options::default()),
-            cache(kube, secrets),
-            cache(kube, Options::default()),
+            cache(from, Options::default()),
+            cache(from, Options::default()),
+            cache(from, secrets),
+            cache(from, Options::default()),
         )?;
         let (providers, workloads) =
             (Providers::new(kube.clone(), crds), Workloads::new(secrets.clone()));
@@ -78,8 +82,30 @@ impl World {
             providers,
             workloads,
             peers,
-            mandate,
+            mandate: Mutex::default(),
         })
+    }
+
+    /// Returns once the caches show all that was written before the call.
+    pub async fn refresh(&self) {
+        tokio::join!(
+            self.clusters.refresh(),
+            self.machines.refresh(),
+            self.sets.refresh(),
+            self.deployments.refresh(),
+            self.control_planes.refresh(),
+            self.configs.refresh(),
+            self.secrets.refresh(),
+            self.providers.refresh(),
+        );
+    }
+
+    pub async fn confirm_term(&self) -> anyhow::Result<()> {
+        let mandate = self.mandate.lock().clone().context("there is no term")?;
+        let confirmed =
+            mandate.confirm().await.map_err(|status| failure("leader-coordinator", &status))?;
+        ensure!(confirmed, "term {} has ended", mandate.token());
+        Ok(())
     }
 
     pub fn cluster(
@@ -117,6 +143,15 @@ impl World {
         }
         Err(error.into())
     }
+}
+
+/// All objects of a cluster have its shard. One that belongs to none yet goes by its own name.
+pub fn shard(object: &impl Resource, cluster: Option<&str>) -> u8 {
+    let ObjectMeta { namespace, name, .. } = object.meta();
+    shard_of(
+        namespace.as_deref().unwrap_or_default(),
+        cluster.or(name.as_deref()).unwrap_or_default(),
+    )
 }
 
 /// The trace of a cluster's objects.

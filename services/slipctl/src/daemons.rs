@@ -11,7 +11,7 @@ use kube::{
 };
 use secrecy::ExposeSecret;
 use slipway_api::names::{DIRECTORY, NAMESPACE};
-use slipway_peer::{Credentials, Peer};
+use slipway_peer::{Credentials, Dialer, Peer};
 use tonic::transport::Identity;
 
 pub struct Daemons {
@@ -47,7 +47,7 @@ impl Daemons {
             self.directory.get(key).with_context(|| format!("ConfigMap {DIRECTORY} lacks {key}"))
         };
         let credentials = credentials(&self.config.auth_info)?;
-        Ok(slipway_peer::connect(entry(daemon)?, entry("ca.crt")?.as_bytes(), credentials)?)
+        Ok(Dialer::new(entry(daemon)?, entry("ca.crt")?.as_bytes(), credentials)?.any())
     }
 }
 

@@ -1,11 +1,10 @@
 //! `slipctl etcd`.
 
 use anyhow::anyhow;
-use comfy_table::{Table, presets::NOTHING};
 use serde_json::{Value, json};
 use slipway_proto::etcd::{ListMembersRequest, Member, etcd_service_client::EtcdServiceClient};
 
-use crate::{Output, daemons::Daemons};
+use crate::{Output, daemons::Daemons, table::table};
 
 pub async fn members(
     daemons: &Daemons,
@@ -24,13 +23,7 @@ pub async fn members(
             format!("{:#}", json!({"members": members.iter().map(object).collect::<Vec<_>>()}))
         }
         Output::Table => {
-            let mut table = Table::new();
-            table
-                .load_style(NOTHING)
-                .set_header(["NAME", "ID", "ROLE", "VERSION", "SIZE", "HEALTH"]);
-            table.add_rows(members.iter().map(row));
-            table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 3)));
-            table.trim_fmt()
+            table(["NAME", "ID", "ROLE", "VERSION", "SIZE", "HEALTH"], members.iter().map(row))
         }
     })
 }

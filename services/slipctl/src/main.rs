@@ -2,6 +2,8 @@
 
 mod daemons;
 mod etcd;
+mod leader;
+mod table;
 
 use std::{
     io::{self, Write},
@@ -10,6 +12,8 @@ use std::{
 };
 
 use clap::{Parser, Subcommand, ValueEnum};
+
+use slipway_api::names::NAMESPACE;
 
 use crate::daemons::Daemons;
 
@@ -44,6 +48,15 @@ enum Command {
     /// Look at a cluster's etcd
     #[command(subcommand)]
     Etcd(Etcd),
+    /// Look at elections
+    #[command(subcommand)]
+    Leader(Leader),
+}
+
+#[derive(Subcommand)]
+enum Leader {
+    /// List who leads, and who holds how many shards [default namespace: slipway-system]
+    List,
 }
 
 #[derive(Subcommand)]
@@ -65,10 +78,19 @@ async fn main() -> ExitCode {
 
 async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let daemons = Daemons::find(arguments.kubeconfig, arguments.context).await?;
-    let namespace = arguments.namespace.unwrap_or_else(|| daemons.default_namespace().into());
+    let namespace = |default: &str| arguments.namespace.unwrap_or_else(|| default.into());
     let text = match arguments.command {
         Command::Etcd(Etcd::Members { cluster }) => {
-            etcd::members(&daemons, namespace, cluster, arguments.output).await?
+            etcd::members(
+                &daemons,
+                namespace(daemons.default_namespace()),
+                cluster,
+                arguments.output,
+            )
+            .await?
+        }
+        Command::Leader(Leader::List) => {
+            leader::list(&daemons, namespace(NAMESPACE), arguments.output).await?
         }
     };
     Ok(writeln!(io::stdout(), "{text}")?)

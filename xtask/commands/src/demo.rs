@@ -59,10 +59,11 @@ async fn run(state: &Path, options: Options, keep: bool, start: Instant) -> anyh
     });
     let cluster = built.await??;
     progress.show(&workload).await?;
-    let writes = plane.writes().await? - writes;
+    let now = plane.writes().await?;
+    let writes = now.objects + now.reviews - writes.objects - writes.reviews;
     println!(
         "It took {writes} writes to the management API, which is {:.1} per Machine.",
-        writes as f64 / NODES as f64
+        writes / NODES as f64
     );
     show(&workload, &cluster, start).await?;
     if keep {

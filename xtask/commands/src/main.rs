@@ -49,6 +49,14 @@ enum Command {
     },
     /// Create and delete a simulated cluster with each fault at each write
     Sweep(faults::Selection),
+    /// Check that no two terms overlap while leaders, connections and servers fail
+    Soak {
+        #[arg(long, default_value_t = 500)]
+        handovers: usize,
+        /// Settles the order of the faults
+        #[arg(long, default_value_t = 1)]
+        seed: u64,
+    },
     /// Measure, with optimised builds
     Bench(bench::Arguments),
     /// Print Slipway's CustomResourceDefinitions
@@ -100,6 +108,9 @@ async fn run(command: Command) -> anyhow::Result<()> {
         }
         Command::Down { state } => testbed::down(&state.folder()).await,
         Command::Sweep(selection) => interruptible(e2e::sweep_create_and_delete(selection)).await,
+        Command::Soak { handovers, seed } => {
+            interruptible(e2e::handovers::soak(handovers, seed)).await
+        }
         Command::Bench(arguments) => interruptible(bench::run(arguments)).await,
         Command::Crds => {
             let list =

@@ -88,7 +88,7 @@ fn headline(entry: &Value) -> Option<String> {
     let field = |name: &str| entry[name].as_str().unwrap_or_default();
     let object = field("object").trim_start_matches("default/");
     Some(match (field("message"), field("step")) {
-        ("won the election", _) => format!("won term {} from leader-coordinator", entry["token"]),
+        ("won a term", _) => format!("won term {} from leader-coordinator", entry["token"]),
         ("changed the lock", _) => format!("the init lock is {}", field("lock")),
         ("running the bootstrap data", _) => field("command").into(),
         ("the bootstrap data has run", _) if field("outcome") == "Running" => {

@@ -87,6 +87,8 @@ async fn tiers() -> anyhow::Result<Vec<Tier>> {
             "simulated machines",
             Ok(vec![own("demo --simulated"), tests("--test scenarios simulated::")]),
         ),
+        tier("model check", Ok(vec![tests("--test model")])),
+        tier("election soak (short)", Ok(vec![own("soak --handovers 50")])),
         tier("fault sweep (a sample)", Ok(vec![own("sweep --sample 6")])),
         tier(
             "real machines",

@@ -2,11 +2,14 @@
 
 mod create_and_delete;
 pub mod example;
+pub mod handovers;
 pub mod promises;
+pub mod scheduler;
+pub mod singletons;
 
 use anyhow::ensure;
 use faults::{Proxy, Selection, kubernetes};
-use testbed::{Bed, DAEMONS, Plane};
+use testbed::{Bed, DAEMONS, PROVIDER, Plane};
 
 /// A proxy for the plane's API server.
 pub fn proxy(plane: &Plane) -> anyhow::Result<Proxy> {
@@ -21,25 +24,22 @@ pub fn proxy(plane: &Plane) -> anyhow::Result<Proxy> {
 pub async fn sweep_create_and_delete(selection: Selection) -> anyhow::Result<()> {
     let mut bed = Bed::simulated("sweep").await?;
     let mut proxy = proxy(&bed)?;
-    for daemon in DAEMONS.into_iter().rev() {
-        bed.detour(daemon, proxy.listen(daemon).await?).await?;
+    for caller in DAEMONS.into_iter().rev().chain([PROVIDER]) {
+        bed.detour(caller, proxy.listen(caller).await?).await?;
     }
-    let outcome = async {
-        let report =
-            faults::sweep(&proxy, &create_and_delete::CreateAndDelete(&bed), selection).await?;
-        println!(
-            "\n{} writes, {} cases, {} failed",
-            report.writes,
-            report.cases,
-            report.failures.len()
-        );
-        let failures: Vec<_> = report.failures.iter().map(ToString::to_string).collect();
-        ensure!(
-            failures.is_empty(),
-            "`cargo xtask sweep --seed N` repeats one of these:\n{}",
-            failures.join("\n")
-        );
-        Ok(())
-    };
-    outcome.await.inspect_err(|_| Plane::save_logs(&bed.state))
+    let report =
+        faults::sweep(&proxy, &create_and_delete::CreateAndDelete(&bed), selection).await?;
+    println!(
+        "\n{} writes, {} cases, {} failed",
+        report.writes,
+        report.cases,
+        report.failures.len()
+    );
+    let failures: Vec<_> = report.failures.iter().map(ToString::to_string).collect();
+    ensure!(
+        failures.is_empty(),
+        "`cargo xtask sweep --seed N` repeats one of these:\n{}",
+        failures.join("\n")
+    );
+    Ok(())
 }

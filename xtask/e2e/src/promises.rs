@@ -29,7 +29,7 @@ pub fn one_init(history: &[Call]) -> anyhow::Result<()> {
         let (data, machine) = (String::from_utf8(data)?, &annotations[annotation::MACHINE_ID]);
         if data.contains("kubeadm init") {
             ensure!(
-                lock["holder"]["id"] == *machine,
+                machine.is_string() && lock["holder"]["id"] == *machine,
                 "P1: init data for {machine} while the lock is {lock}"
             );
             founders.insert(machine.to_string());
@@ -112,6 +112,8 @@ mod tests {
         ])
         .unwrap();
         one_init(&[data("init", "a"), lock("Issued", "a")]).unwrap_err();
+        one_init(&[call(Method::POST, json!({"data": data("init", "a").json()["data"]}))])
+            .unwrap_err();
         one_init(&[lock("Issued", "a"), data("join", "b")]).unwrap_err();
         one_init(&[lock("Issued", "a"), data("init", "a"), lock("Issued", "b"), data("init", "b")])
             .unwrap_err();

@@ -4,6 +4,7 @@
 pub mod kubernetes;
 mod proxy;
 mod sweep;
+mod wire;
 
 use std::fmt;
 
@@ -12,6 +13,7 @@ use serde_json::Value;
 
 pub use proxy::Proxy;
 pub use sweep::{Failure, Report, Scenario, Selection, sweep};
+pub use wire::Wire;
 
 /// One request, as it is recorded when its outcome is known.
 #[derive(Clone, Debug)]
@@ -60,8 +62,16 @@ pub enum Fault {
     DeliverLate,
     /// It lands, and the caller is killed before it hears of that.
     KillCaller,
+    /// The caller is killed, and it lands after some writes of the successor.
+    OutliveCaller,
     /// It lands, and for a while each watch lags by another amount.
     DelayWatches,
+}
+
+impl Fault {
+    fn kills(self) -> bool {
+        matches!(self, Self::KillCaller | Self::OutliveCaller)
+    }
 }
 
 /// One fault at one write.

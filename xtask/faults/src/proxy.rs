@@ -162,7 +162,7 @@ impl Shared {
                 *refusal.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
                 return Ok(refusal);
             }
-            Fault::DeliverLate => {
+            Fault::DeliverLate | Fault::OutliveCaller => {
                 let others = StdRng::seed_from_u64(case.seed().into()).random_range(1..=LATEST);
                 self.with_scope(name, |scope| scope.held = Some((others, call, headers)));
                 spring();
@@ -176,10 +176,10 @@ impl Shared {
             Fault::LoseReply | Fault::KillCaller => {
                 self.forward(name, call, headers).await?;
                 spring();
-                if case.fault == Fault::KillCaller {
-                    tokio::time::sleep(Duration::from_secs(10)).await;
-                }
             }
+        }
+        if case.fault.kills() {
+            tokio::time::sleep(Duration::from_secs(10)).await;
         }
         bail!("{case}")
     }

@@ -12,13 +12,14 @@ use futures::{StreamExt, future::try_join_all, stream};
 
 use crate::{Call, Case, Fault, Proxy, Write};
 
-/// Some writes depend on timing. Only those that every clean run makes are swept.
+/// Some writes depend on timing. Only those that every clean run makes are swept: this many runs
+/// alone, and as many at once.
 const CLEAN_RUNS: usize = 4;
 /// Even so, a run may get by without the write. A case whose fault never fires is a failure.
-const ATTEMPTS: usize = 4;
+const ATTEMPTS: usize = 10;
 const AT_ONCE: usize = 4;
 /// These affect every scope, so that such a case has to run alone.
-const SOLITARY: [Fault; 2] = [Fault::KillCaller, Fault::DelayWatches];
+const SOLITARY: [Fault; 3] = [Fault::KillCaller, Fault::OutliveCaller, Fault::DelayWatches];
 const SOCIABLE: [Fault; 3] = [Fault::Refuse, Fault::LoseReply, Fault::DeliverLate];
 
 /// Work whose callers go through a [`Proxy`]. Runs in different scopes do not meet.
@@ -33,7 +34,7 @@ pub trait Scenario {
 }
 
 /// Which cases to run. By default, all.
-#[derive(Clone, Copy, Default, clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Selection {
     /// Run only this many cases of each fault: those with the lowest seeds
     #[arg(long, value_name = "N")]
@@ -41,6 +42,9 @@ pub struct Selection {
     /// Run only the case with this seed
     #[arg(long, conflicts_with = "sample")]
     pub seed: Option<u32>,
+    /// Run only the cases whose description contains this
+    #[arg(long, value_name = "TEXT")]
+    pub only: Option<String>,
 }
 
 pub struct Report {
@@ -67,9 +71,12 @@ pub async fn sweep(
     selection: Selection,
 ) -> anyhow::Result<Report> {
     let runner = Runner { proxy, scenario };
-    let clean = try_join_all((0..CLEAN_RUNS).map(|_| runner.run(None)))
+    let mut clean = try_join_all((0..CLEAN_RUNS).map(|_| runner.run(None)))
         .await
         .context("without any fault")?;
+    for _ in 0..CLEAN_RUNS {
+        clean.push(runner.run(None).await.context("without any fault")?);
+    }
     let runs = clean.into_iter().map(|(writes, _)| BTreeSet::from_iter(writes));
     // A case that is asked for by its seed may be at a write that not every run makes.
     let writes = runs
@@ -91,10 +98,11 @@ pub async fn sweep(
 }
 
 impl Selection {
-    fn cases(self, fault: Fault, writes: &BTreeSet<Write>) -> Vec<Case> {
+    fn cases(&self, fault: Fault, writes: &BTreeSet<Write>) -> Vec<Case> {
         let mut cases: Vec<_> =
             writes.iter().map(|write| Case { fault, write: write.clone() }).collect();
         cases.retain(|case| self.seed.is_none_or(|seed| seed == case.seed()));
+        cases.retain(|case| self.only.as_ref().is_none_or(|text| case.to_string().contains(text)));
         cases.sort_by_cached_key(Case::seed);
         cases.truncate(self.sample.unwrap_or(usize::MAX));
         cases
@@ -129,7 +137,7 @@ impl<S: Scenario> Runner<'_, S> {
     async fn run(&self, case: Option<Case>) -> anyhow::Result<(Vec<Write>, bool)> {
         static RUNS: AtomicUsize = AtomicUsize::new(0);
         let scope = format!("sweep-{}", RUNS.fetch_add(1, Ordering::Relaxed));
-        let kills = case.as_ref().is_some_and(|case| case.fault == Fault::KillCaller);
+        let kills = case.as_ref().is_some_and(|case| case.fault.kills());
         let mut sprung = self.proxy.open(&scope, case);
         let fired = sprung.clone();
         let executioner = async {

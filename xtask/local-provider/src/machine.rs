@@ -105,6 +105,9 @@ impl Controller for Machines {
         }
         let machine = o.machine.as_deref().filter(|machine| local.is_owned_by(*machine));
         let machine = machine.ok_or(Reason::WaitingForOwner("Machine"))?;
+        if machine.spec.provider_id.is_some() {
+            return wait(Reason::MachineGone);
+        }
         let network =
             o.cluster.as_ref().and_then(|cluster| cluster.spec.infrastructure_ref.as_ref());
         let network = network.ok_or(Reason::WaitingForOwner("Cluster"))?;

@@ -13,7 +13,7 @@ use kube::{
 };
 use local_provider::{LocalCluster, LocalMachine};
 use slipway_api::{Cluster, Machine};
-use slipway_controller::{Cache, Kind, Metrics, Options, Watch, run};
+use slipway_controller::{Cache, Gate, Kind, Metrics, Options, Watch, run};
 
 #[derive(Parser)]
 struct Arguments {
@@ -49,8 +49,8 @@ async fn main() -> anyhow::Result<()> {
     let world =
         Arc::new(World { kube, backend, clusters, machines, local_clusters, local_machines });
     let (never, _) = tokio::join!(
-        run(cluster::Networks(world.clone()), Metrics::default()),
-        run(machine::Machines(world), Metrics::default()),
+        run(cluster::Networks(world.clone()), Gate::always_open(), Metrics::default()),
+        run(machine::Machines(world), Gate::always_open(), Metrics::default()),
     );
     match never {}
 }

@@ -27,6 +27,7 @@ use crate::{
 };
 
 const API_SERVER_PORT: u16 = 6443;
+const CGROUPS: &str = "cgroups.json";
 const STOP_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Machine {
@@ -93,9 +94,10 @@ impl Machine {
 }
 
 fn launch(host: &Host, folder: &Path, spec: &Spec, namespace: &Namespace) -> io::Result<Child> {
-    // The spec names the cgroups, and is stored before they exist: a crash loses track of none.
     fs::create_dir_all(folder.join("root"))?;
     fs::write(folder.join("root").join(SPEC), serde_json::to_vec(spec)?)?;
+    // Stored before the cgroups exist, and out of the machine's reach, so that none is lost track of.
+    fs::write(folder.join(CGROUPS), serde_json::to_vec(&spec.cgroups)?)?;
     spec.cgroups.iter().try_for_each(|cgroup| cgroups::create(cgroup))?;
     symlink(&host.image, folder.join("image"))?;
 
@@ -117,7 +119,8 @@ fn launch(host: &Host, folder: &Path, spec: &Spec, namespace: &Namespace) -> io:
 
 /// Ends the machine that has this folder, and removes its cgroups and files.
 pub async fn remove(folder: &Path) -> anyhow::Result<()> {
-    for cgroup in Spec::read(&folder.join("root")).map(|spec| spec.cgroups).unwrap_or_default() {
+    let listed = fs::read(folder.join(CGROUPS)).unwrap_or_default();
+    for cgroup in serde_json::from_slice::<Vec<PathBuf>>(&listed).unwrap_or_default() {
         cgroups::destroy(&cgroup).await?;
     }
     if folder.exists() {

@@ -16,6 +16,7 @@ mod network;
 use std::{path::PathBuf, sync::Arc};
 
 use clap::Parser;
+use nix::sys::stat::{Mode, umask};
 
 use crate::backend::Host;
 
@@ -38,6 +39,8 @@ enum Command {
 
 fn main() -> anyhow::Result<()> {
     tracing_subscriber::fmt().json().flatten_event(true).init();
+    // sudo keeps a stricter one, under which the user could not read a machine's log.
+    umask(Mode::from_bits_truncate(0o022));
     // The guest's processes start no runtime: some namespaces can be entered only by a lone thread.
     let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
     match Command::parse() {

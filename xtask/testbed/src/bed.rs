@@ -2,9 +2,9 @@
 
 use std::ops::{Deref, DerefMut};
 
-use crate::{Guard, Options, Plane, scratch_state};
+use crate::{Guard, Options, Plane, built, scratch_state};
 
-/// It is taken down when it is dropped. If that is during a panic, its logs are saved first.
+/// It is taken down when it is dropped. Its logs stay in `target/<profile>/logs/<name>`.
 pub struct Bed {
     plane: Plane,
     _guard: Guard,
@@ -14,19 +14,12 @@ impl Bed {
     pub async fn up(name: &str, options: Options) -> anyhow::Result<Self> {
         let state = scratch_state(name);
         let _guard = Guard::post(&state)?;
+        Plane::keep_logs(&state, options, &built("logs").join(name))?;
         Ok(Self { plane: Plane::up(&state, options).await?, _guard })
     }
 
     pub async fn simulated(name: &str) -> anyhow::Result<Self> {
         Self::up(name, Options { simulated: true, replicas: None }).await
-    }
-}
-
-impl Drop for Bed {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            Plane::save_logs(&self.state);
-        }
     }
 }
 

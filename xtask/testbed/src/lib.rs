@@ -17,7 +17,7 @@ use std::{
 pub use bed::Bed;
 pub use guard::{Guard, stand_guard};
 pub use jaeger::Trace;
-pub use plane::{DAEMONS, Options, Plane, down};
+pub use plane::{DAEMONS, Options, PROVIDER, Plane, Writes, down, http_get};
 pub use poll::eventually;
 pub use process::{Process, Usage};
 pub use workload::Workload;

@@ -35,6 +35,8 @@ pub mod annotation {
 
     /// On a Machine and its bootstrap Secret: a random id that, unlike the UID, survives a move.
     pub const MACHINE_ID: &str = "slipway.dev/machine-id";
+    /// On a bootstrap Secret. A copy of a Machine's manifest has the same id, under another name.
+    pub const MACHINE_NAME: &str = "slipway.dev/machine-name";
     /// On a parent: the names of children that it has decided to create.
     pub const RESERVED: &str = "slipway.dev/reserved-names";
     /// On a Cluster: the W3C trace context under which the work on it is recorded.

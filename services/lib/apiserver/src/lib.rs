@@ -1,6 +1,6 @@
 //! Clients for Kubernetes API servers, and their errors in words.
 
-use std::{error::Error, iter, time::Duration};
+use std::{error::Error, io, iter, time::Duration};
 
 use hyper_util::{
     client::legacy::{self, connect::HttpConnector},
@@ -54,6 +54,18 @@ pub fn version(metadata: &ObjectMeta) -> u64 {
 /// Whether a write lost a race: the object has changed, or its name has been taken.
 pub fn is_conflict(error: &kube::Error) -> bool {
     matches!(error, kube::Error::Api(status) if status.code == 409)
+}
+
+/// Whether asking again would get the same: we are refused, the kind is unknown, or TLS fails.
+pub fn is_lasting(error: &(dyn Error + 'static)) -> bool {
+    // An `io::Error` skips the error that it wraps when it is asked for its source.
+    fn inner<'a>(&error: &&'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {
+        error.downcast_ref::<io::Error>().map_or(error.source(), |io| Some(io.get_ref()?))
+    }
+    iter::successors(Some(error), inner).any(|cause| match cause.downcast_ref() {
+        Some(kube::Error::Api(status)) => [401, 403, 404].contains(&status.code),
+        _ => cause.is::<rustls::Error>(),
+    })
 }
 
 /// An error and its causes on one line, without what the layers repeat of each other.

@@ -1,17 +1,17 @@
 //! The loop that drives one object: observe, plan, act, report, sleep.
 
-use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::anyhow;
-use futures::FutureExt;
 use jiff::Timestamp;
 use kube::{ResourceExt, core::object::HasStatus};
 use serde_json::json;
 use slipway_apiserver::{explain, is_conflict};
+use slipway_panics::contain;
 use tokio::time::{Instant, timeout};
 use tracing::{Instrument, Span, debug, error, info, info_span, warn};
 
-use crate::{Controller, Key, Metrics, Next, Pass, Report, patch::difference, run::Named};
+use crate::{Controller, Gate, Key, Metrics, Next, Pass, Report, patch::difference, run::Named};
 
 const STEP_TIMEOUT: Duration = Duration::from_secs(60);
 /// See [`Controller::is_news`].
@@ -21,6 +21,7 @@ const LAST_RETRY: Duration = Duration::from_secs(30);
 
 pub struct Driver<C: Controller> {
     controller: Arc<C>,
+    gate: Arc<Gate>,
     metrics: Metrics,
     key: Key,
     /// Whom the memory is about.
@@ -41,10 +42,11 @@ enum Outcome {
 }
 
 impl<C: Controller> Driver<C> {
-    pub fn new(controller: Arc<C>, metrics: Metrics, key: Key) -> Self {
+    pub fn new(controller: Arc<C>, gate: Arc<Gate>, metrics: Metrics, key: Key) -> Self {
         let memory = C::Memory::default();
         Self {
             controller,
+            gate,
             metrics,
             key,
             uid: None,
@@ -63,12 +65,23 @@ impl<C: Controller> Driver<C> {
             let Some(object) = self.controller.objects().get(&mut pass, &self.key) else {
                 return self.key;
             };
-            // Boxed, so that a sleeping task does not carry the state of its largest step.
-            let work = AssertUnwindSafe(Box::pin(self.pass(&mut pass, object))).catch_unwind();
-            let pause = work.await.unwrap_or_else(|_| {
-                error!(kind = C::NAME, object = %self.key, "the controller panicked");
-                self.back_off()
-            });
+            let pause = match self.gate.enter(&mut pass, C::shard(&object)) {
+                // Boxed, so that a sleeping task does not carry the state of its largest step.
+                Some(permit) => permit.run(contain(Box::pin(self.pass(&mut pass, object)))).await,
+                None => None,
+            };
+            let pause = match pause {
+                Some(Some(pause)) => pause,
+                Some(None) => {
+                    error!(kind = C::NAME, object = %self.key, "the controller panicked");
+                    self.back_off()
+                }
+                // It is another replica's now, so what we remember of it will be out of date.
+                None => {
+                    self.uid = None;
+                    Duration::MAX
+                }
+            };
             // The earlier pass ends only now, so that the watches which both use stay open.
             drop(std::mem::replace(&mut previous, pass));
             if !pause.is_zero() {

@@ -8,6 +8,7 @@
 mod cache;
 mod decode;
 mod driver;
+mod gate;
 mod key;
 mod meta;
 mod metrics;
@@ -20,9 +21,11 @@ mod store;
 mod watch;
 
 pub use cache::{Cache, Kind};
+pub use gate::Gate;
 pub use key::Key;
 pub use meta::{Edit, Meta};
 pub use metrics::Metrics;
+pub use patch::difference;
 pub use plan::{Next, Plan, Report, act, wait};
 pub use run::{Controller, run};
 pub use shared::Shared;

@@ -6,7 +6,7 @@ use kube::core::object::HasStatus;
 use serde::Serialize;
 use tokio::task::JoinSet;
 
-use crate::{Cache, Kind, Metrics, Pass, Plan, Report, driver::Driver};
+use crate::{Cache, Gate, Kind, Metrics, Pass, Plan, Report, driver::Driver};
 
 /// Drives the objects of one kind. Only [`Controller::act`] does I/O.
 pub trait Controller: Send + Sync + 'static {
@@ -21,6 +21,11 @@ pub trait Controller: Send + Sync + 'static {
     const NAME: &'static str;
 
     fn objects(&self) -> &Cache<Self::Object>;
+
+    /// See [`Gate`].
+    fn shard(_: &Self::Object) -> u8 {
+        0
+    }
 
     /// Gathers all that the plan depends on.
     fn observe(
@@ -77,7 +82,7 @@ where
 }
 
 /// Runs a task for each object of the controller's kind. Dropping the future ends them all.
-pub async fn run<C: Controller>(controller: C, metrics: Metrics) -> Infallible {
+pub async fn run<C: Controller>(controller: C, gate: Arc<Gate>, metrics: Metrics) -> Infallible {
     let controller = Arc::new(controller);
     let mut newcomers = controller.objects().0.store.names();
     let (mut running, mut tasks) = (HashSet::new(), JoinSet::new());
@@ -92,7 +97,8 @@ pub async fn run<C: Controller>(controller: C, metrics: Metrics) -> Infallible {
         // An object may have come back under its name while its task was ending.
         let exists = controller.objects().get(&mut Pass::default(), &key).is_some();
         if exists && running.insert(key.clone()) {
-            tasks.spawn(Driver::new(controller.clone(), metrics.clone(), key).drive());
+            tasks
+                .spawn(Driver::new(controller.clone(), gate.clone(), metrics.clone(), key).drive());
         }
     }
 }

@@ -34,6 +34,10 @@ impl<K: Eq + Hash, V: Send + Sync + 'static> Shared<K, V> {
         pass.hold(value.clone());
         value
     }
+
+    pub fn all(&self) -> Vec<Arc<V>> {
+        self.0.lock().values().filter_map(Weak::upgrade).collect()
+    }
 }
 
 #[cfg(test)]

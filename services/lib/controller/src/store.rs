@@ -8,7 +8,7 @@ use std::{
 use kube::Resource;
 use parking_lot::RwLock;
 use slipway_apiserver::version;
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 
 use crate::{
     Key, Options, Pass,
@@ -19,6 +19,7 @@ pub struct Store<K> {
     state: RwLock<State<K>>,
     readers: Arc<Readers>,
     options: Options<K>,
+    pub relist: Notify,
 }
 
 struct State<K> {
@@ -29,9 +30,19 @@ struct State<K> {
     /// How many times the contents were replaced by a list.
     lists: u64,
     /// Why the contents cannot be trusted.
-    problem: Option<String>,
+    problem: Option<Problem>,
+    /// Counts the requests for a new list, and names the latest that the contents answer.
+    asked: u64,
+    answered: u64,
     /// Told of each name that appears.
     newcomers: Option<mpsc::UnboundedSender<Key>>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Problem {
+    pub cause: String,
+    /// Asking again is not expected to help.
+    pub lasting: bool,
 }
 
 /// Taken before a write, to hand its result to [`Store::written`].
@@ -45,9 +56,11 @@ impl<K: Resource> Store<K> {
             watched: 0,
             lists: 0,
             problem: None,
+            asked: 0,
+            answered: 0,
             newcomers: None,
         };
-        Self { state: RwLock::new(state), readers: Arc::default(), options }
+        Self { state: RwLock::new(state), readers: Arc::default(), options, relist: Notify::new() }
     }
 
     pub fn get(&self, pass: &mut Pass, key: &Key) -> Option<Arc<K>> {
@@ -62,12 +75,15 @@ impl<K: Resource> Store<K> {
         names.map(|name| state.objects[&Key::new(&group.namespace, name)].clone()).collect()
     }
 
-    pub fn problem(&self, pass: &mut Pass) -> Option<String> {
+    pub fn problem(&self, pass: &mut Pass) -> Option<Problem> {
         pass.note(&self.readers, Topic::Health);
         let state = self.state.read();
         if state.lists == 0 && state.problem.is_none() {
             pass.too_early();
-            return Some("the first list has not arrived yet".into());
+            return Some(Problem {
+                cause: "the first list has not arrived".into(),
+                lasting: false,
+            });
         }
         state.problem.clone()
     }
@@ -83,7 +99,7 @@ impl<K: Resource> Store<K> {
         receiver
     }
 
-    pub fn failed(&self, problem: String) {
+    pub fn failed(&self, problem: Problem) {
         let mut state = self.state.write();
         if state.problem.as_ref() != Some(&problem) {
             state.problem = Some(problem);
@@ -101,8 +117,27 @@ impl<K: Resource> Store<K> {
         object
     }
 
-    pub fn listed(&self, objects: Vec<K>) {
+    /// Asks for a list that begins after now, and returns the request's number.
+    pub fn ask(&self) -> u64 {
         let mut state = self.state.write();
+        state.asked += 1;
+        self.relist.notify_one();
+        state.asked
+    }
+
+    /// The latest request that a list which begins now would answer.
+    pub fn asked(&self) -> u64 {
+        self.state.read().asked
+    }
+
+    pub fn has_answered(&self, pass: &mut Pass, request: u64) -> bool {
+        pass.note(&self.readers, Topic::Health);
+        self.state.read().answered >= request
+    }
+
+    pub fn listed(&self, objects: Vec<K>, request: u64) {
+        let mut state = self.state.write();
+        state.answered = request;
         (state.objects, state.groups) = Default::default();
         state.watched = objects.iter().map(|object| version(object.meta())).max().unwrap_or(0);
         state.lists += 1;
@@ -171,7 +206,7 @@ mod tests {
     fn store() -> Store<Machine> {
         let store =
             Store::new(Options::grouped_by(|machine: &Machine| Some(&machine.spec.cluster_name)));
-        store.listed(Vec::new());
+        store.listed(Vec::new(), 0);
         store
     }
 
@@ -208,7 +243,7 @@ mod tests {
         assert_eq!(version_of(&store, "m"), None);
 
         let before = store.epoch();
-        store.listed(Vec::new());
+        store.listed(Vec::new(), 0);
         store.written(before, machine("m", "a", 7));
         assert_eq!(version_of(&store, "m"), None);
     }
@@ -230,7 +265,7 @@ mod tests {
         store.watched(key("m"), 2, Some(machine("m", "a", 2)));
         let mut pass = Pass::default();
         assert_eq!(store.group(&mut pass, &key("a")).len(), 1);
-        store.listed(Vec::new());
+        store.listed(Vec::new(), 0);
         assert!(pass.is_outdated());
         assert!(store.group(&mut pass, &key("a")).is_empty());
     }

@@ -2,16 +2,22 @@
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
+use anyhow::ensure;
 use futures::TryStreamExt;
 use kube::{
     Api, Client, Resource,
     runtime::watcher::{self, Event, watcher},
 };
-use slipway_apiserver::{explain, version};
-use tokio::time::{Instant, sleep};
+use slipway_apiserver::{explain, is_lasting, version};
+use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Cache, Key, Kind, Pass, cache::Inner, decode::Decoded, store::Store};
+use crate::{
+    Cache, Key, Kind, Pass,
+    cache::Inner,
+    decode::Decoded,
+    store::{Problem, Store},
+};
 
 /// How long the contents of a store are still trusted after its watch has broken.
 const GRACE: Duration = Duration::from_secs(10);
@@ -60,20 +66,56 @@ impl<K: Kind> Watch<K> {
 
     /// The cache, or why it cannot be trusted now.
     pub fn cache(&self, pass: &mut Pass) -> Result<Cache<K>, String> {
-        self.0.0.store.problem(pass).map_or_else(|| Ok(self.0.clone()), Err)
+        self.0
+            .0
+            .store
+            .problem(pass)
+            .map_or_else(|| Ok(self.0.clone()), |problem| Err(problem.cause))
     }
 
-    /// Waits for the first list. Fails with the cause if listing still fails after `patience`.
+    /// Waits for the first list. Fails with the cause if that is refused, or takes too long.
     pub async fn synced(self, patience: Duration) -> anyhow::Result<Cache<K>> {
-        let deadline = Instant::now() + patience;
+        let (deadline, plural) = (Instant::now() + patience, K::plural(self.0.kind()).into_owned());
         loop {
             let mut pass = Pass::default();
-            let Err(problem) = self.cache(&mut pass) else { return Ok(self.0) };
-            if pass.is_early() {
+            let Some(Problem { cause, lasting }) = self.0.0.store.problem(&mut pass) else {
+                return Ok(self.0);
+            };
+            ensure!(!lasting, "cannot watch {plural}: {cause}");
+            let changed = timeout_at(deadline, pass.outdated()).await;
+            ensure!(changed.is_ok(), "cannot watch {plural} within {patience:?}: {cause}");
+        }
+    }
+
+    /// Like [`Cache::refresh`], but also returns if the watch cannot be read until it has listed again.
+    pub async fn refresh(&self) {
+        let unreadable = async {
+            loop {
+                let mut pass = Pass::default();
+                if self.cache(&mut pass).is_err() && !pass.is_early() {
+                    return;
+                }
                 pass.outdated().await;
-            } else if tokio::time::timeout_at(deadline, pass.outdated()).await.is_err() {
-                anyhow::bail!("cannot watch {}: {problem}", K::plural(&self.0.0.kind));
             }
+        };
+        tokio::select! {
+            biased;
+            () = self.0.refresh() => {}
+            () = unreadable => {}
+        }
+    }
+}
+
+impl<K: Kind> Cache<K> {
+    /// Returns once the cache shows every write that had landed before the call.
+    pub async fn refresh(&self) {
+        let request = self.0.store.ask();
+        loop {
+            let mut pass = Pass::default();
+            if self.0.store.has_answered(&mut pass, request) {
+                return;
+            }
+            pass.outdated().await;
         }
     }
 }
@@ -83,18 +125,21 @@ async fn feed<K: Kind>(api: Api<Decoded<K>>, config: watcher::Config, store: Arc
     loop {
         // Only a new list shows that a watch works again: one that resumes says nothing.
         let mut listed = false;
-        let result = follow(api.clone(), config.clone(), &store, &mut listed).await;
+        let failure = tokio::select! {
+            result = follow(api.clone(), config.clone(), &store, &mut listed) => result.err(),
+            () = store.relist.notified() => None,
+        };
         if listed {
             (ever_listed, down_since) = (true, Instant::now());
         }
-        let outage = down_since.elapsed();
-        if let Err(error) = result
-            && (!ever_listed || outage > GRACE)
-        {
-            store.failed(explain(&error));
+        let (Some(error), outage) = (failure, down_since.elapsed()) else { continue };
+        if !ever_listed || outage > GRACE {
+            store.failed(Problem { cause: explain(&error), lasting: is_lasting(&error) });
         }
         // Retrying after a twentieth of the outage bounds both the load and the delay it adds.
-        sleep((outage / 20).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+        timeout((outage / 20).clamp(SHORTEST_PAUSE, LONGEST_PAUSE), store.relist.notified())
+            .await
+            .ok();
     }
 }
 
@@ -109,13 +154,13 @@ async fn follow<K: Kind>(
         Decoded::Broken(_) => None,
     };
     let mut events = pin!(watcher(api, config));
-    let mut list = Vec::new();
+    let (mut list, request) = (Vec::new(), store.asked());
     while let Some(event) = events.try_next().await? {
         match event {
             Event::Init => list.clear(),
             Event::InitApply(object) => list.extend(whole(object)),
             Event::InitDone => {
-                store.listed(std::mem::take(&mut list));
+                store.listed(std::mem::take(&mut list), request);
                 *listed = true;
             }
             Event::Apply(object) => {

@@ -76,13 +76,29 @@ impl Access {
         namespace: &str,
         name: &str,
     ) -> Result<(), Status> {
-        // The names end up in URLs and selectors, and RBAC reads an empty one as "any".
-        if let Some(bad) = [namespace, name].into_iter().find(|name| !is_object_name(name)) {
-            return Err(Status::invalid_argument(format!("{bad:.260?} is not a Kubernetes name")));
-        }
+        self.require_on(call, permission, namespace, plain(name)?).await
+    }
+
+    /// The same for all names in the namespace.
+    pub async fn require_for_all(
+        &self,
+        call: &Extensions,
+        permission: Permission,
+        namespace: &str,
+    ) -> Result<(), Status> {
+        self.require_on(call, permission, namespace, "").await
+    }
+
+    async fn require_on(
+        &self,
+        call: &Extensions,
+        permission: Permission,
+        namespace: &str,
+        name: &str,
+    ) -> Result<(), Status> {
         let caller: &Arc<Caller> =
             call.get().ok_or_else(|| Status::unauthenticated("no caller"))?;
-        let question = (caller.clone(), permission, namespace.to_owned(), name.to_owned());
+        let question = (caller.clone(), permission, plain(namespace)?.to_owned(), name.to_owned());
         self.allowed.or_ask(question.clone(), self.review_access(question)).await
     }
 
@@ -159,9 +175,18 @@ fn subject(der: &[u8]) -> Option<Caller> {
     Some(Caller { name, groups: groups.collect(), ..Caller::default() })
 }
 
-fn is_object_name(name: &str) -> bool {
-    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    name.len() <= 253
-        && name.starts_with(plain)
-        && name.chars().all(|c| plain(c) || c == '-' || c == '.')
+/// Names end up in URLs and selectors, and RBAC reads an empty one as "any".
+fn plain(name: &str) -> Result<&str, Status> {
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let is_name = name.len() <= 253
+        && name.starts_with(is_plain)
+        && name.chars().all(|c| is_plain(c) || c == '-' || c == '.');
+    if is_name {
+        Ok(name)
+    } else {
+        Err(Status::invalid_argument(format!(
+            "{:?} is not a Kubernetes name",
+            format!("{name:.260}")
+        )))
+    }
 }

@@ -1,18 +1,19 @@
 //! Probes and metrics, over plain HTTP.
 
-use std::{mem, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::Context;
 use axum::{Router, routing::get};
 use http::{StatusCode, header::CONTENT_TYPE};
+use parking_lot::Mutex;
 use prometheus_client::{encoding::text::encode, registry::Registry};
 use tokio::{net::TcpListener, sync::watch};
 
-use crate::{Daemon, settings::Admin};
+use crate::{parts::Parts, settings::Admin};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-/// Whether the daemon can do its job, and if not, why. It starts out ready.
+/// Whether the daemon can do its job, and if not, why.
 #[derive(Clone, Default)]
 pub struct Readiness(pub(crate) watch::Sender<Option<String>>);
 
@@ -21,8 +22,9 @@ impl Readiness {
         self.0.send_replace(None);
     }
 
-    pub fn not_ready(&self, reason: impl Into<String>) {
-        self.0.send_replace(Some(reason.into()));
+    /// Returns whether that is news.
+    pub fn not_ready(&self, reason: &str) -> bool {
+        self.0.send_replace(Some(reason.into())).as_deref() != Some(reason)
     }
 
     fn answer(&self) -> (StatusCode, String) {
@@ -33,19 +35,24 @@ impl Readiness {
     }
 }
 
-/// Takes the daemon's metrics, so it comes last.
-pub async fn add(daemon: &mut Daemon, settings: &Admin) -> anyhow::Result<()> {
+pub async fn start(
+    parts: &mut Parts,
+    settings: &Admin,
+    readiness: &Readiness,
+    metrics: &Arc<Mutex<Registry>>,
+) -> anyhow::Result<()> {
     let listener = TcpListener::bind(settings.listen)
         .await
         .with_context(|| format!("admin.listen ({})", settings.listen))?;
-    let readiness = daemon.readiness.clone();
-    let metrics = Arc::new(mem::take(&mut daemon.metrics));
+    let (readiness, metrics) = (readiness.clone(), metrics.clone());
     let routes = Router::new()
         .route("/healthz", get("alive\n"))
         .route("/readyz", get(async move || readiness.answer()))
-        .route("/metrics", get(async move || ([(CONTENT_TYPE, OPEN_METRICS)], render(&metrics))));
-    let stopping = daemon.stopping.clone();
-    daemon.add("the admin server", async move {
+        .route(
+            "/metrics",
+            get(async move || ([(CONTENT_TYPE, OPEN_METRICS)], render(&metrics.lock()))),
+        );
+    parts.start("the admin server", |stopping| async move {
         let served =
             stopping.run_until_cancelled(axum::serve(listener, routes).into_future()).await;
         Ok(served.unwrap_or(Ok(()))?)

@@ -6,13 +6,16 @@ mod admin;
 mod calls;
 mod grpc;
 mod lifecycle;
+mod management;
+mod parts;
 mod recent;
 mod settings;
 mod telemetry;
 
-use std::{path::PathBuf, pin::Pin, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 
 use clap::{Command, arg, value_parser};
+use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 use tokio_util::sync::CancellationToken;
 use tonic::service::RoutesBuilder;
@@ -24,30 +27,35 @@ pub use settings::{NoSettings, Settings};
 /// The exit code for a wrong command line or configuration.
 const USAGE: u8 = 2;
 
-type Work = Pin<Box<dyn Future<Output = anyhow::Result<()>> + Send>>;
+type Start = Box<dyn FnOnce(&mut parts::Parts)>;
 
 /// What a daemon is assembled from.
 pub struct Daemon {
     /// The management cluster.
     pub kube: kube::Client,
     pub access: Access,
-    pub metrics: Registry,
+    pub metrics: Arc<Mutex<Registry>>,
     pub readiness: Readiness,
     /// The gRPC services. Callers are authenticated before they reach one.
     pub routes: RoutesBuilder,
-    /// Cancelled when the daemon is asked to stop.
+    /// Cancelled when the gRPC server stops. Streams end with it.
     pub stopping: CancellationToken,
-    work: Vec<(&'static str, Work)>,
+    /// How long a cache may take to fill.
+    pub sync_timeout: Duration,
+    work: Option<Start>,
 }
 
 impl Daemon {
-    /// Adds work that runs until [`Daemon::stopping`]. If it ends sooner, so does the daemon.
-    pub fn add(
+    /// Sets the work that starts last and stops first, when the token that it is given is cancelled.
+    /// If it ends sooner, so does the daemon. It is up to the work to declare the daemon ready.
+    pub fn work<F>(
         &mut self,
         name: &'static str,
-        work: impl Future<Output = anyhow::Result<()>> + Send + 'static,
-    ) {
-        self.work.push((name, Box::pin(work)));
+        work: impl FnOnce(CancellationToken) -> F + 'static,
+    ) where
+        F: Future<Output = anyhow::Result<()>> + Send + 'static,
+    {
+        self.work = Some(Box::new(move |parts| parts.start(name, work)));
     }
 }
 
@@ -56,7 +64,7 @@ impl Daemon {
 pub fn run<S: Settings>(
     name: &'static str,
     about: &'static str,
-    assemble: impl FnOnce(&mut Daemon, S) -> anyhow::Result<()>,
+    assemble: impl AsyncFnOnce(&mut Daemon, S) -> anyhow::Result<()>,
 ) -> ExitCode {
     let help = "A TOML file. SLIPWAY_<SECTION>__<KEY> overrides its keys";
     let arguments = Command::new(name)
@@ -72,7 +80,7 @@ pub fn run<S: Settings>(
             return USAGE.into();
         }
     };
-    match lifecycle::run(name, &shared, |daemon| assemble(daemon, own)) {
+    match lifecycle::run(name, &shared, async |daemon| assemble(daemon, own).await) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("{name}: {}", slipway_apiserver::explain(error.as_ref()));

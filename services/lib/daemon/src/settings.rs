@@ -4,11 +4,15 @@ use std::{
     ffi::OsString,
     net::{Ipv4Addr, SocketAddr},
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use anyhow::{Context, ensure};
 use config::{Config, Environment, File, FileFormat, Map, Value};
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::{
+    Deserialize, Deserializer,
+    de::{self, DeserializeOwned},
+};
 use tracing_subscriber::filter::Targets;
 
 /// A daemon's own sections of the configuration.
@@ -26,6 +30,7 @@ pub struct NoSettings {}
 
 impl Settings for NoSettings {}
 
+const LONGEST_SYNC: Duration = Duration::from_secs(3600);
 const SHARED_SECTIONS: [&str; 5] = ["grpc", "admin", "kubernetes", "log", "traces"];
 
 #[derive(Debug, Default, Deserialize)]
@@ -41,6 +46,7 @@ pub struct Shared {
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Grpc {
+    #[serde(deserialize_with = "address")]
     pub listen: SocketAddr,
     pub certificate: PathBuf,
     pub key: PathBuf,
@@ -59,6 +65,7 @@ impl Default for Grpc {
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Admin {
+    #[serde(deserialize_with = "address")]
     pub listen: SocketAddr,
 }
 
@@ -68,10 +75,18 @@ impl Default for Admin {
     }
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Kubernetes {
     pub kubeconfig: Option<PathBuf>,
+    #[serde(with = "humantime_serde")]
+    pub sync_timeout: Duration,
+}
+
+impl Default for Kubernetes {
+    fn default() -> Self {
+        Self { kubeconfig: None, sync_timeout: Duration::from_secs(120) }
+    }
 }
 
 #[derive(Debug, Deserialize)]
@@ -113,6 +128,32 @@ pub struct Traces {
     pub endpoint: Option<String>,
 }
 
+/// serde's own error would leave out the value.
+fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    text.parse().map_err(|_| {
+        de::Error::invalid_value(de::Unexpected::Str(&text), &"an IP address and a port")
+    })
+}
+
+impl Shared {
+    fn check(&self) -> anyhow::Result<()> {
+        self.log.filter()?;
+        let timeout = self.kubernetes.sync_timeout;
+        ensure!(
+            !timeout.is_zero() && timeout <= LONGEST_SYNC,
+            "kubernetes.sync_timeout ({timeout:?}) must be more than zero and at most {LONGEST_SYNC:?}"
+        );
+        if let Some(endpoint) = &self.traces.endpoint {
+            let is_url = endpoint
+                .parse::<http::Uri>()
+                .is_ok_and(|url| matches!(url.scheme_str(), Some("http" | "https")));
+            ensure!(is_url, "traces.endpoint ({endpoint:?}) must be an http or https URL");
+        }
+        Ok(())
+    }
+}
+
 pub fn load<S: Settings>(
     file: Option<&Path>,
     environment: impl Iterator<Item = (OsString, OsString)>,
@@ -135,7 +176,7 @@ pub fn load<S: Settings>(
         sections.into_iter().partition(|(name, _)| SHARED_SECTIONS.contains(&name.as_str()));
     let shared: Shared = Value::from(shared).try_deserialize()?;
     let own: S = Value::from(own).try_deserialize()?;
-    shared.log.filter()?;
+    shared.check()?;
     own.check()?;
     Ok((shared, own))
 }
@@ -179,6 +220,8 @@ mod tests {
             ("[gprc]\nlisten = 1", "gprc"),
             ("[admin]\nlisten = 'nowhere'", "admin.listen"),
             ("[log]\nlevel = 'verbose'", "log.level"),
+            ("[kubernetes]\nsync_timeout = '0s'", "kubernetes.sync_timeout (0ns)"),
+            ("[traces]\nendpoint = 'jaeger:4317'", "traces.endpoint (\"jaeger:4317\")"),
         ] {
             let error = load_from(file, &[]).unwrap_err();
             assert!(error.contains(named), "{error}");

@@ -20,7 +20,7 @@ use crate::settings::{LogFormat, Shared};
 
 const EXPORT_EVERY: Duration = Duration::from_millis(500);
 /// All that a dead collector can add to a daemon's exit.
-const LAST_EXPORT_TIMEOUT: Duration = Duration::from_millis(300);
+const LAST_EXPORT_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// Exports the remaining spans when dropped.
 pub struct Telemetry(Option<SdkTracerProvider>);

@@ -1,6 +1,6 @@
 //! gRPC connections to Slipway's daemons: TLS, credentials, deadlines and trace context.
 
-use std::{error::Error as _, fs, iter, path::PathBuf, time::Duration};
+use std::{error::Error as _, fs, iter, path::PathBuf, sync::Arc, time::Duration};
 
 use tonic::{
     Request, Status,
@@ -29,23 +29,48 @@ pub enum Credentials {
     Certificate(Identity),
 }
 
-/// Spreads calls over the replicas at `addresses`, which are `host:port` and separated by commas.
-///
-/// Nothing is dialled before the first call.
-pub fn connect(addresses: &str, ca: &[u8], credentials: Credentials) -> Result<Peer, Error> {
-    let mut tls = ClientTlsConfig::new().ca_certificate(Certificate::from_pem(ca));
-    if let Credentials::Certificate(identity) = &credentials {
-        tls = tls.identity(identity.clone());
+/// The way to a daemon's replicas. Nothing is dialled before the first call.
+#[derive(Clone)]
+pub struct Dialer {
+    endpoints: Arc<[Endpoint]>,
+    credentials: Credentials,
+}
+
+impl Dialer {
+    /// `addresses` are `host:port`, separated by commas.
+    pub fn new(addresses: &str, ca: &[u8], credentials: Credentials) -> Result<Self, Error> {
+        let mut tls = ClientTlsConfig::new().ca_certificate(Certificate::from_pem(ca));
+        if let Credentials::Certificate(identity) = &credentials {
+            tls = tls.identity(identity.clone());
+        }
+        let endpoint = |address: &str| {
+            Endpoint::from_shared(format!("https://{}", address.trim()))?
+                .connect_timeout(CONNECT_TIMEOUT)
+                .timeout(CALL_TIMEOUT)
+                .http2_keep_alive_interval(KEEPALIVE)
+                .tls_config(tls.clone())
+        };
+        Ok(Self {
+            endpoints: addresses.split(',').map(endpoint).collect::<Result<_, _>>()?,
+            credentials,
+        })
     }
-    let endpoint = |address: &str| {
-        Endpoint::from_shared(format!("https://{}", address.trim()))?
-            .connect_timeout(CONNECT_TIMEOUT)
-            .timeout(CALL_TIMEOUT)
-            .http2_keep_alive_interval(KEEPALIVE)
-            .tls_config(tls.clone())
-    };
-    let endpoints = addresses.split(',').map(endpoint).collect::<Result<Vec<_>, _>>()?;
-    Ok(InterceptedService::new(Channel::balance_list(endpoints.into_iter()), credentials))
+
+    /// Spreads calls over the replicas.
+    pub fn any(&self) -> Peer {
+        InterceptedService::new(
+            Channel::balance_list(self.endpoints.iter().cloned()),
+            self.credentials.clone(),
+        )
+    }
+
+    /// A new connection to one replica. Counting up goes round them all.
+    pub fn replica(&self, number: usize) -> Peer {
+        InterceptedService::new(
+            self.endpoints[number % self.endpoints.len()].connect_lazy(),
+            self.credentials.clone(),
+        )
+    }
 }
 
 /// Why a call failed: the daemon's own words, or else what happened to the connection.

@@ -85,7 +85,7 @@ async fn take_lock(
     cluster: &Cluster,
     machine: &Machine,
 ) -> anyhow::Result<Result<(), Lock>> {
-    world.mandate.confirm(&world.peers).await?;
+    world.confirm_term().await?;
     let (namespace, cluster) = (cluster.namespace().unwrap_or_default(), cluster.name_any());
     let machine = Some(Holder {
         name: machine.name_any(),
@@ -136,5 +136,6 @@ async fn store(world: &World, o: &Observed, machine: &Machine, data: String) -> 
     secret
         .annotations_mut()
         .insert(annotation::MACHINE_ID.into(), machine.id().unwrap_or_default().into());
+    secret.annotations_mut().insert(annotation::MACHINE_NAME.into(), machine.name_any());
     world.create_secret(&secret).await
 }

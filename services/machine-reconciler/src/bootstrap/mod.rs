@@ -11,7 +11,7 @@ use std::{
 
 use k8s_openapi::api::core::v1::Secret;
 use slipway_api::{
-    Cluster, KubeadmConfig, Machine, bootstrap::KubeadmConfigStatus, secret::Purpose,
+    Cluster, KubeadmConfig, Machine, bootstrap::KubeadmConfigStatus, names::label, secret::Purpose,
 };
 use slipway_controller::{Cache, Controller, Key, Meta, Pass, Report};
 
@@ -60,6 +60,10 @@ impl Controller for Configs {
 
     fn objects(&self) -> &Cache<KubeadmConfig> {
         &self.0.configs
+    }
+
+    fn shard(object: &KubeadmConfig) -> u8 {
+        world::shard(object, object.label(label::CLUSTER_NAME))
     }
 
     fn observe(&self, pass: &mut Pass, config: Arc<KubeadmConfig>, memory: &Memory) -> Observed {

@@ -3,7 +3,7 @@ use slipway_api::{
     Cluster,
     names::{annotation, finalizer, label},
 };
-use slipway_controller::{Edit, Key};
+use slipway_controller::{Edit, Key, Meta};
 use tracing::{Instrument, info_span};
 
 use super::plan::Step;
@@ -36,11 +36,13 @@ pub async fn act(world: &World, cluster: &Cluster, step: Step) -> anyhow::Result
             world.providers.change(change).await?;
         }
         Step::Finish => {
-            confirm_none(&world.machines, cluster, &members).await?;
             for reference in
                 cluster.spec.control_plane_ref.iter().chain(&cluster.spec.infrastructure_ref)
             {
-                world.providers.confirm_gone(cluster, reference).await?;
+                world
+                    .providers
+                    .confirm_gone(cluster, reference, |left| left.is_owned_by(cluster))
+                    .await?;
             }
             world
                 .clusters

@@ -41,6 +41,10 @@ impl Controller for Clusters {
         &self.0.clusters
     }
 
+    fn shard(object: &Cluster) -> u8 {
+        world::shard(object, object.metadata.name.as_deref())
+    }
+
     fn observe(&self, pass: &mut Pass, cluster: Arc<Cluster>, (): &()) -> Observed {
         let (world, key) = (&self.0, Key::of(&*cluster));
         let mut provided = |reference| world.providers.get(pass, &*cluster, reference);

@@ -87,14 +87,18 @@ fn delete(o: &Observed) -> Plan<Step> {
         .into_iter()
         .min_by_key(|plan| (plan.is_ok(), matches!(plan, Err(Next::Wait(_)))))
         .unwrap_or(Ok(()))?;
-    gone(&o.deployments)?;
-    gone(&o.sets)?;
-    gone(&workers)?;
 
-    remove(o.control_plane.as_ref(), cluster, Step::DeleteControlPlane)?;
+    // What it has never claimed, or has orphaned, stays.
+    let ours = |provided: &&Provided| provided.lookup.is_err() || provided.of(cluster).is_some();
+    if let Some(control_plane) = o.control_plane.as_ref().filter(ours) {
+        gone(&workers)?;
+        remove(Some(control_plane), cluster, Step::DeleteControlPlane)?;
+    }
     remove_all(cluster, &owned(o.machines.clone(), cluster), Step::DeleteMachines)?;
-    gone(&o.machines)?;
-    remove(o.infrastructure.as_ref(), cluster, Step::DeleteInfrastructure)?;
+    if let Some(infrastructure) = o.infrastructure.as_ref().filter(ours) {
+        gone(&o.machines)?;
+        remove(Some(infrastructure), cluster, Step::DeleteInfrastructure)?;
+    }
     act(Step::Finish)
 }
 
@@ -189,6 +193,19 @@ mod tests {
         assert_eq!(next(plan(&live)), "Thing it belongs to Cluster other (UID uid-other)");
 
         (o.deployments, o.machines, o.control_plane) = Default::default();
+        assert_eq!(next(plan(&o)), "Finish");
+    }
+
+    #[test]
+    fn what_has_been_orphaned_stays() {
+        let unowned = || Some(provided(json!({})));
+        let deployments = vec![object("md", json!({}))];
+        let o = Observed {
+            infrastructure: unowned(),
+            control_plane: unowned(),
+            deployments,
+            ..deleting()
+        };
         assert_eq!(next(plan(&o)), "Finish");
     }
 

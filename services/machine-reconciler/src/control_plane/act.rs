@@ -87,6 +87,7 @@ pub async fn act(
             reservation::release(control_planes, this).await?;
         }
         Step::LetGo(machine, edit) => world.machines.edit(&machine, &edit).await?,
+        Step::DiscardHusk(husk) => factory::discard_husk(world, &husk).await?,
         Step::DeleteMachines(machines) => world.machines.delete_all(&machines).await?,
         Step::Finish => {
             confirm_childless(&world.machines, this, label::CONTROL_PLANE_NAME).await?;

@@ -17,12 +17,13 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use slipway_api::{
     Cluster, KubeadmConfig, KubeadmControlPlane, Machine, contract::Reference,
-    control_plane::KubeadmControlPlaneStatus, secret::Purpose,
+    control_plane::KubeadmControlPlaneStatus, names::label, secret::Purpose,
 };
 use slipway_controller::{Cache, Controller, Key, Meta, Pass, Report};
 use slipway_proto::etcd;
 
 use crate::{
+    factory::find_husk,
     providers::Provided,
     reason::Reason,
     stages::Plan,
@@ -57,6 +58,7 @@ pub struct Observed {
     secrets: Vec<(Purpose, Option<Arc<Secret>>)>,
     /// Its own Machines.
     members: Vec<Member>,
+    husk: Option<Arc<Machine>>,
     /// The cluster's other Machines.
     others: Vec<Arc<Machine>>,
     /// Why the workload cluster cannot be read.
@@ -120,6 +122,10 @@ impl Controller for ControlPlanes {
         &self.0.control_planes
     }
 
+    fn shard(object: &KubeadmControlPlane) -> u8 {
+        world::shard(object, object.label(label::CLUSTER_NAME))
+    }
+
     fn observe(
         &self,
         pass: &mut Pass,
@@ -127,7 +133,7 @@ impl Controller for ControlPlanes {
         memory: &Memory,
     ) -> Observed {
         let (world, this) = (&self.0, &*control_plane);
-        let Some(key) = this.owner::<Cluster>().map(|owner| Key::beside(this, &owner.name)) else {
+        let Some(key) = this.label(label::CLUSTER_NAME).map(|name| Key::beside(this, name)) else {
             return Observed { control_plane, ..Observed::default() };
         };
         let cluster = world.clusters.get(pass, &key).filter(|cluster| this.is_owned_by(&**cluster));
@@ -157,6 +163,7 @@ impl Controller for ControlPlanes {
                 this,
                 &this.spec.machine_template.spec.infrastructure_ref,
             )),
+            husk: find_husk(world, pass, &own),
             members: own
                 .into_iter()
                 .map(|machine| self.member(pass, this, workload.as_ref().ok(), machine))

@@ -35,6 +35,7 @@ pub enum Step {
     MarkUpToDate(Arc<Machine>, bool),
     ReserveName,
     CreateMachine(Vec<String>),
+    DiscardHusk(Arc<Machine>),
     LetGo(Arc<Machine>, Edit),
     DeleteMachines(Vec<Arc<Machine>>),
     Finish,
@@ -73,6 +74,12 @@ pub fn plan(o: &Observed) -> Plan<Step> {
     if let Some(names) = reservation::pending(this) {
         return act(Step::CreateMachine(names));
     }
+    if let Some(husk) = &o.husk {
+        return act(Step::DiscardHusk(husk.clone()));
+    }
+    // A Machine that never had bootstrap data has no etcd member.
+    let unstarted = |machine: &&Arc<Machine>| machine.is_deleting() && !machine.is_bootstrapped();
+    o.machines().iter().filter(unstarted).try_for_each(let_go)?;
     if o.is_initialized() { grow(o, cluster) } else { found(o) }
 }
 

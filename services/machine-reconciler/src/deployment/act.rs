@@ -42,12 +42,7 @@ pub async fn act(world: &World, o: &Observed, step: Step) -> anyhow::Result<()> 
             }
             reservation::release(deployments, deployment).await?;
         }
-        Step::Scale(set) => {
-            world
-                .sets
-                .patch(&set, json!({"spec": {"replicas": deployment.spec.set.desired()}}))
-                .await?;
-        }
+        Step::UpdateSet(set, patch) => world.sets.patch(&set, patch).await?,
         Step::DeleteSets(sets) => world.sets.delete_all(&sets).await?,
         Step::Finish => {
             confirm_childless(&world.sets, deployment, label::DEPLOYMENT_NAME).await?;

@@ -38,6 +38,10 @@ impl Controller for Deployments {
         &self.0.deployments
     }
 
+    fn shard(object: &MachineDeployment) -> u8 {
+        world::shard(object, Some(&object.spec.set.cluster_name))
+    }
+
     fn observe(&self, pass: &mut Pass, deployment: Arc<MachineDeployment>, (): &()) -> Observed {
         let cluster = Key::beside(&*deployment, &deployment.spec.set.cluster_name);
         Observed {

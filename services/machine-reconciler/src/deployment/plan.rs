@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use kube::ResourceExt;
+use serde_json::{Value, json};
 use slipway_api::{
     MachineDeployment, MachineSet,
     conditions::SETTLED,
@@ -10,7 +11,7 @@ use slipway_api::{
     replicas::ReplicaCounts,
     workers::MachineSetSpec,
 };
-use slipway_controller::{Edit, Meta, act, wait};
+use slipway_controller::{Edit, Meta, act, difference, wait};
 
 use super::Observed;
 use crate::{
@@ -25,7 +26,7 @@ pub enum Step {
     Begin(Edit),
     ReserveName,
     CreateSet(Vec<String>),
-    Scale(Arc<MachineSet>),
+    UpdateSet(Arc<MachineSet>, Value),
     DeleteSets(Vec<Arc<MachineSet>>),
     Finish,
 }
@@ -48,24 +49,29 @@ pub fn plan(o: &Observed) -> Plan<Step> {
         return act(Step::CreateSet(names));
     }
 
-    let desired = deployment.spec.set.desired();
     match o.sets.as_slice() {
         [] => act(Step::ReserveName),
         [set] if set.is_deleting() => {
             wait(Reason::WaitingForDeletion(format!("MachineSet {}", set.name_any())))
         }
-        [set] if is_current(deployment, set) && set.spec.desired() != desired => {
-            act(Step::Scale(set.clone()))
-        }
-        [set] if is_current(deployment, set) => o.objection().map_or(Ok(()), wait),
+        [set] if is_current(deployment, set) => match changes(deployment, set) {
+            Some(patch) => act(Step::UpdateSet(set.clone(), patch)),
+            None => o.objection().map_or(Ok(()), wait),
+        },
         _ => wait(Reason::Unsupported("rolling out a changed template".into())),
     }
 }
 
 /// Whether the set makes the Machines that the deployment asks for.
 pub fn is_current(deployment: &MachineDeployment, set: &MachineSet) -> bool {
-    let hash = set.label(label::TEMPLATE_HASH).unwrap_or_default();
-    set_spec(deployment, hash).template == set.spec.template
+    set_spec(deployment, "").template.spec == set.spec.template.spec
+}
+
+/// The patch for what a set can change in place. Its selector stays, as its Machines keep their labels.
+fn changes(deployment: &MachineDeployment, set: &MachineSet) -> Option<Value> {
+    let wanted = set_spec(deployment, set.label(label::TEMPLATE_HASH).unwrap_or_default());
+    let mutable = |spec: &MachineSetSpec| json!({"spec": {"replicas": spec.replicas, "template": {"metadata": spec.template.metadata}}});
+    difference(&mutable(&set.spec), &mutable(&wanted))
 }
 
 /// What users may leave out is filled in here, and never on the deployment, which is theirs.
@@ -106,8 +112,6 @@ impl Observed {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
     use crate::fixtures::*;
 
@@ -143,6 +147,6 @@ mod tests {
     fn the_set_follows_the_deployments_replicas() {
         let mut o = with_its_set();
         Arc::make_mut(&mut o.deployment).spec.set.replicas = Some(2);
-        assert_eq!(next(plan(&o)), "Scale");
+        assert_eq!(next(plan(&o)), "UpdateSet");
     }
 }

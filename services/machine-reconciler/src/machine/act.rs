@@ -1,11 +1,14 @@
 use anyhow::{Context, ensure};
 use kube::ResourceExt;
 use serde_json::json;
-use slipway_api::names::{UNINITIALIZED_TAINT, annotation, finalizer};
+use slipway_api::{
+    Machine,
+    names::{UNINITIALIZED_TAINT, annotation, finalizer},
+};
 use slipway_controller::{Edit, Key};
 
 use super::{Observed, plan::Step};
-use crate::{factory::new_machine_id, stages::existing, world::World};
+use crate::{factory::new_machine_id, providers::other_owner, stages::existing, world::World};
 
 pub async fn act(world: &World, o: &Observed, step: Step) -> anyhow::Result<()> {
     let (machines, machine) = (&world.machines, &*o.machine);
@@ -21,20 +24,19 @@ pub async fn act(world: &World, o: &Observed, step: Step) -> anyhow::Result<()> 
                 )
                 .await?;
         }
-        Step::Claim(change)
+        Step::ClaimHost(change) => {
+            if let Some(name) = &machine.spec.bootstrap.data_secret_name {
+                confirm_own_data(world, machine, name).await?;
+            }
+            world.providers.change(change).await?;
+        }
+        Step::ClaimBootstrap(change)
         | Step::DeleteInfrastructure(change)
         | Step::DeleteBootstrap(change) => {
             world.providers.change(change).await?;
         }
         Step::SetBootstrapData(name) => {
-            // It may be the init data of an earlier Machine of this name.
-            let secret = world.secrets.confirm(&Key::beside(machine, &name)).await?;
-            let secret = secret.with_context(|| format!("Secret {name} does not exist"))?;
-            let made_for = secret.annotations.unwrap_or_default().remove(annotation::MACHINE_ID);
-            ensure!(
-                made_for.is_none() || made_for.as_deref() == machine.id(),
-                "Secret {name} is another Machine's"
-            );
+            confirm_own_data(world, machine, &name).await?;
             machines
                 .patch(machine, json!({"spec": {"bootstrap": {"dataSecretName": name}}}))
                 .await?;
@@ -66,12 +68,32 @@ pub async fn act(world: &World, o: &Observed, step: Step) -> anyhow::Result<()> 
                 .into_iter()
                 .chain(&machine.spec.bootstrap.config_ref)
             {
-                world.providers.confirm_gone(machine, reference).await?;
+                world
+                    .providers
+                    .confirm_gone(machine, reference, |left| other_owner(left, machine).is_none())
+                    .await?;
             }
             machines
                 .edit(machine, &Edit::of(machine).without_finalizer(finalizer::MACHINE))
                 .await?;
         }
     }
+    Ok(())
+}
+
+/// The Secret may hold the init data of an earlier Machine of this name, or of one that was copied.
+async fn confirm_own_data(world: &World, machine: &Machine, name: &str) -> anyhow::Result<()> {
+    let secret = world.secrets.confirm(&Key::beside(machine, name)).await?;
+    let marks = secret
+        .with_context(|| format!("Secret {name} does not exist"))?
+        .annotations
+        .unwrap_or_default();
+    let own = [
+        (annotation::MACHINE_ID, machine.id()),
+        (annotation::MACHINE_NAME, machine.metadata.name.as_deref()),
+    ];
+    let is_own =
+        own.into_iter().all(|(key, own)| marks.get(key).is_none_or(|mark| Some(&**mark) == own));
+    ensure!(is_own, "Secret {name} is another Machine's");
     Ok(())
 }

@@ -72,6 +72,10 @@ impl Controller for Machines {
         &self.0.machines
     }
 
+    fn shard(object: &Machine) -> u8 {
+        world::shard(object, Some(&object.spec.cluster_name))
+    }
+
     fn observe(&self, pass: &mut Pass, machine: Arc<Machine>, (): &()) -> Observed {
         let (world, spec) = (&self.0, &machine.spec);
         let cluster = world.cluster(pass, &*machine, &spec.cluster_name);

@@ -20,7 +20,8 @@ use crate::{
 pub enum Step {
     Begin(Edit),
     Identify,
-    Claim(Change),
+    ClaimHost(Change),
+    ClaimBootstrap(Change),
     SetBootstrapData(String),
     SetProviderId(String),
     AdoptNode(Arc<Node>),
@@ -43,9 +44,15 @@ pub fn plan(o: &Observed) -> Plan<Step> {
     }
     unless_deleting(cluster)?;
 
-    let host = claim(&o.infrastructure, machine, true, cluster, Step::Claim)?;
+    // A second host would run the Machine's bootstrap data again, and that may be `kubeadm init`.
+    if let Some(id) = &machine.spec.provider_id
+        && o.infrastructure.require()?.spec.provider_id.as_ref() != Some(id)
+    {
+        return wait(Reason::Irreplaceable(format!("the host {id}")));
+    }
+    let host = claim(&o.infrastructure, machine, true, cluster, Step::ClaimHost)?;
     if let Some(bootstrap) = &o.bootstrap {
-        let config = &claim(bootstrap, machine, true, cluster, Step::Claim)?.status;
+        let config = &claim(bootstrap, machine, true, cluster, Step::ClaimBootstrap)?.status;
         match (&machine.spec.bootstrap.data_secret_name, &config.data_secret_name) {
             (Some(_), _) => {}
             (None, Some(secret)) if config.initialization.data_secret_created => {
@@ -155,7 +162,8 @@ mod tests {
         metadata["annotations"] = json!({annotation::MACHINE_ID: "1"});
         let spec = json!({"providerID": "x://1", "bootstrap": {"dataSecretName": "m"}});
         let machine: Arc<Machine> = object("m", json!({"metadata": metadata, "spec": spec}));
-        let ours = || provided(json!({"metadata": owned_by(&*machine)}));
+        let ours =
+            || provided(json!({"metadata": owned_by(&*machine), "spec": {"providerID": "x://1"}}));
         Observed {
             bootstrap: Some(ours()),
             infrastructure: ours(),
@@ -188,6 +196,12 @@ mod tests {
             json!({"spec": {"taints": [{"key": UNINITIALIZED_TAINT, "effect": "NoSchedule"}]}}),
         );
         assert_eq!(next(plan(&o)), "AdoptNode");
+    }
+
+    #[test]
+    fn a_machine_that_has_had_a_host_claims_no_other() {
+        let o = Observed { infrastructure: provided(json!({})), ..running() };
+        assert!(next(plan(&o)).starts_with("the host x://1 is gone"));
     }
 
     #[test]

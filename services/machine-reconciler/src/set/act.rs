@@ -28,6 +28,7 @@ pub async fn act(world: &World, o: &Observed, step: Step) -> anyhow::Result<()> 
             factory::create(world, set, &blueprint(set), &names).await?;
             reservation::release(sets, set).await?;
         }
+        Step::DiscardHusk(husk) => factory::discard_husk(world, &husk).await?,
         Step::DeleteMachines(machines) => world.machines.delete_all(&machines).await?,
         Step::Finish => {
             confirm_childless(&world.machines, set, label::SET_NAME).await?;

@@ -10,6 +10,7 @@ use slipway_api::{Cluster, Machine, MachineSet, workers::GroupStatus};
 use slipway_controller::{Cache, Controller, Key, Pass, Report};
 
 use crate::{
+    factory::find_husk,
     providers::Provided,
     reason::Reason,
     stages::Plan,
@@ -26,6 +27,7 @@ pub struct Observed {
     cluster: Option<Arc<Cluster>>,
     templates: Vec<Provided>,
     machines: Vec<Arc<Machine>>,
+    husk: Option<Arc<Machine>>,
 }
 
 impl Controller for Sets {
@@ -41,18 +43,22 @@ impl Controller for Sets {
         &self.0.sets
     }
 
+    fn shard(object: &MachineSet) -> u8 {
+        world::shard(object, Some(&object.spec.cluster_name))
+    }
+
     fn observe(&self, pass: &mut Pass, set: Arc<MachineSet>, (): &()) -> Observed {
         let (world, spec) = (&self.0, &set.spec.template.spec);
         let templates = [&spec.infrastructure_ref].into_iter().chain(&spec.bootstrap.config_ref);
+        let machines =
+            owned(world.machines.group(pass, &Key::beside(&*set, &spec.cluster_name)), &*set);
         Observed {
             cluster: world.cluster(pass, &*set, &spec.cluster_name),
             templates: templates
                 .map(|template| world.providers.template_of(pass, &*set, template))
                 .collect(),
-            machines: owned(
-                world.machines.group(pass, &Key::beside(&*set, &spec.cluster_name)),
-                &*set,
-            ),
+            husk: find_husk(world, pass, &machines),
+            machines,
             set,
         }
     }

@@ -26,6 +26,7 @@ pub enum Step {
     ShareTemplate(Change),
     ReserveNames(usize),
     CreateMachines(Vec<String>),
+    DiscardHusk(Arc<Machine>),
     DeleteMachines(Vec<Arc<Machine>>),
     Finish,
 }
@@ -45,6 +46,9 @@ pub fn plan(o: &Observed) -> Plan<Step> {
         .try_for_each(|template| share_template(template, cluster, Step::ShareTemplate))?;
     if let Some(names) = reservation::pending(set) {
         return act(Step::CreateMachines(names));
+    }
+    if let Some(husk) = &o.husk {
+        return act(Step::DiscardHusk(husk.clone()));
     }
 
     let desired = set.spec.desired();
@@ -116,6 +120,12 @@ mod tests {
         assert!(
             matches!(plan(&o), Err(Next::Act(Step::CreateMachines(names))) if names == ["a", "b"])
         );
+    }
+
+    #[test]
+    fn a_machine_whose_creation_landed_after_its_deletion_is_discarded() {
+        let o = Observed { husk: Some(object("late", json!({}))), ..wanting(1, true) };
+        assert_eq!(next(plan(&o)), "DiscardHusk");
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Benchmarks, and the figures that they report.
 
+mod leader;
 mod simulator;
 
 use std::{fs, path::PathBuf};
@@ -16,6 +17,8 @@ pub struct Arguments {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Name {
+    /// Failover, beside kube-scheduler's; 1,000 elections; and ten minutes under load
+    Leader,
     /// What 1,000 idle clusters cost the simulator
     Simulator,
 }
@@ -37,13 +40,19 @@ impl Figure {
         Self { name: name.into(), unit, value, baseline: None, target: None, met: None }
     }
 
+    fn beside(self, baseline: f64) -> Self {
+        Self { baseline: Some(baseline), ..self }
+    }
+
     fn at_most(self, target: f64) -> Self {
         Self { target: Some(target), met: Some(self.value <= target), ..self }
     }
 }
 
 pub async fn run(Arguments { name, json }: Arguments) -> anyhow::Result<()> {
+    rlimit::increase_nofile_limit(u64::MAX)?;
     let figures = match name {
+        Name::Leader => leader::run().await?,
         Name::Simulator => simulator::run().await?,
     };
     let number = |value: Option<f64>| value.map(|value| format!("{value:.3}")).unwrap_or_default();

@@ -38,7 +38,7 @@ pub async fn run() -> anyhow::Result<Vec<Figure>> {
     figures.push(Figure::new(
         "API writes per Machine",
         "writes",
-        (writes - writes_before) as f64 / machines as f64,
+        (writes.objects - writes_before.objects) / machines as f64,
     ));
     let names = ["simulator".into()].into_iter().chain(DAEMONS.map(|daemon| format!("{daemon}-0")));
     let processes: Vec<_> = names.map(|name| bed.process(&name)).collect();
@@ -60,9 +60,9 @@ pub async fn run() -> anyhow::Result<Vec<Figure>> {
         });
     }
     figures.push(Figure::new(
-        "API writes while idle, reviews included",
+        "API writes while idle, but for Leases and reviews",
         "writes",
-        (bed.writes().await? - writes) as f64,
+        bed.writes().await?.objects - writes.objects,
     ));
     Ok(figures)
 }

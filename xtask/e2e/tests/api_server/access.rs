@@ -4,7 +4,7 @@ use anyhow::Result;
 use slipway_peer::{AUDIENCE, Credentials};
 use slipway_proto::{
     etcd::{ListMembersRequest, etcd_service_client::EtcdServiceClient},
-    leader::{GetLeaderRequest, leader_service_client::LeaderServiceClient},
+    leader::{Election, GetLeaderRequest, leader_service_client::LeaderServiceClient},
     lock::{AcquireRequest, GetLockRequest, lock_service_client::LockServiceClient},
 };
 use testbed::{DAEMONS, Plane};
@@ -53,7 +53,15 @@ async fn calls(plane: &Plane, caller: Credentials, namespace: &str) -> [Code; 4]
             etcd.list_members(ListMembersRequest { namespace: namespace(), cluster: name() }).await,
         ),
         code(
-            leader.get_leader(GetLeaderRequest { namespace: namespace(), election: name() }).await,
+            leader
+                .get_leader(GetLeaderRequest {
+                    election: Some(Election {
+                        namespace: namespace(),
+                        name: name(),
+                        member: String::new(),
+                    }),
+                })
+                .await,
         ),
         code(
             lock.acquire(AcquireRequest { namespace: namespace(), cluster: name(), machine: None })

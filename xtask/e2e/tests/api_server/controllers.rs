@@ -165,6 +165,50 @@ async fn a_cluster_can_be_deleted_at_once_and_made_again_under_its_name() -> Res
 }
 
 #[tokio::test]
+async fn a_cluster_that_is_deleted_with_orphan_leaves_its_machines_running() -> Result<()> {
+    let workload = workload("orphan").await;
+    Example::sized(1, 1)?.apply(&workload).await?;
+    workload.built().await?;
+    workload.kubectl(&["delete", "cluster/demo", "--cascade=orphan", "--timeout=60s"], "").await?;
+    reports(&workload, "md/demo-md-0", "Settled", "Cluster demo does not exist").await?;
+    assert_eq!(workload.ready_nodes().await?.len(), 2);
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_founders_data_reaches_no_second_host() -> Result<()> {
+    let workload = workload("second-host").await;
+    Example::sized(1, 0)?.apply(&workload).await?;
+    workload.built().await?;
+    let founder = control_plane_machines(&workload).await?.remove(0);
+    let host = |name: &str| json!({"apiVersion": "infrastructure.cluster.x-k8s.io/v1alpha1", "kind": "LocalMachine", "metadata": {"name": name}});
+
+    let mut copy = json!(founder);
+    copy["metadata"] = json!({"name": "copy", "annotations": founder.annotations()});
+    json_patch::merge(
+        &mut copy["spec"],
+        &json!({"providerID": null, "infrastructureRef": {"name": "copy"}, "bootstrap": {"configRef": null}}),
+    );
+    Example(vec![host("copy"), copy]).apply(&workload).await?;
+    reports(&workload, "machine/copy", "Settled", "is another Machine's").await?;
+
+    workload.kubectl(&["delete", "localmachine", &founder.name_any()], "").await?;
+    Example(vec![host(&founder.name_any())]).apply(&workload).await?;
+    reports(
+        &workload,
+        &format!("machine/{}", founder.name_any()),
+        "Settled",
+        "cannot be made again",
+    )
+    .await?;
+    assert_eq!(
+        hosts::Backend::record(&workload.plane.backend(), &workload.id()).await?.boots.len(),
+        1
+    );
+    Ok(())
+}
+
+#[tokio::test]
 async fn an_apply_that_is_meant_to_create_never_changes_what_exists() -> Result<()> {
     let workload = workload("apply-new").await;
     let cache = Watch::<ConfigMap>::start(&workload.plane.kube, (), Options::default())
@@ -226,15 +270,7 @@ async fn fields_that_slipway_does_not_know_are_kept_and_an_idle_cluster_costs_no
 
     // Statuses that were held back are written within a second.
     tokio::time::sleep(Duration::from_secs(3)).await;
-    let versions = async || {
-        workload
-            .kubectl(
-                &["get", "cluster-api", "--output=jsonpath={.items[*].metadata.resourceVersion}"],
-                "",
-            )
-            .await
-    };
-    let before = versions().await?;
+    let before = bed.writes().await?.objects;
     bed.process("machine-reconciler-0").kill().await?;
     bed.start_daemon("machine-reconciler", 0).await?;
     let has_looked = async || {
@@ -246,6 +282,7 @@ async fn fields_that_slipway_does_not_know_are_kept_and_an_idle_cluster_costs_no
     };
     eventually(30, has_looked).await?;
     tokio::time::sleep(Duration::from_secs(2)).await;
-    assert_eq!(versions().await?, before);
+    // The two writes are the tokens for the new process.
+    assert_eq!(bed.writes().await?.objects, before + 2.0);
     Ok(())
 }

@@ -74,18 +74,21 @@ async fn a_machine_that_is_created_twice_after_a_lost_reply_is_caught() -> Resul
 
     let careless = controller(json!({"generateName": "machine-"}));
     let failures = sweep(&proxy, &careless, Selection::default()).await?.failures;
-    assert_eq!(failures.len(), 3);
-    for fault in [Fault::LoseReply, Fault::DeliverLate, Fault::KillCaller] {
+    assert_eq!(failures.len(), 4);
+    for fault in [Fault::LoseReply, Fault::DeliverLate, Fault::KillCaller, Fault::OutliveCaller] {
         let failure = failures.iter().find(|failure| failure.case.fault == fault).unwrap();
         assert!(failure.to_string().contains("2 machines were created instead of 1"), "{failure}");
-        let again =
-            sweep(&proxy, &careless, Selection { seed: Some(failure.case.seed()), sample: None })
-                .await?;
+        let again = sweep(
+            &proxy,
+            &careless,
+            Selection { seed: Some(failure.case.seed()), ..Selection::default() },
+        )
+        .await?;
         assert_eq!((again.cases, &again.failures[0].case), (1, &failure.case));
     }
 
     let careful =
         sweep(&proxy, &controller(json!({"name": "machine"})), Selection::default()).await?;
-    assert_eq!((careful.cases, careful.failures.len()), (5, 0));
+    assert_eq!((careful.cases, careful.failures.len()), (6, 0));
     Ok(())
 }

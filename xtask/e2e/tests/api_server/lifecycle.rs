@@ -1,117 +1,289 @@
-//! Daemons and planes start, stop and come back.
+//! A daemon runs, or exits with the reason.
 
-use std::{fs, process::Stdio};
+use std::{fs, net::SocketAddr, process::Stdio, time::Duration};
 
 use anyhow::{Result, ensure};
 use nix::{
-    sys::signal::{Signal, kill, killpg},
-    unistd::Pid,
+    sys::{
+        signal::{Signal, kill},
+        stat::Mode,
+    },
+    unistd::{Pid, mkfifo},
 };
-use testbed::{Bed, DAEMONS, Options, Plane, Process, Workload, built, eventually, scratch_state};
-use tokio::process::Command;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use testbed::{Bed, DAEMONS, Plane, Workload, built, eventually, http_get};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    net::{TcpListener, TcpStream},
+    process::{Child, Command},
+    time::timeout,
+};
 
 use crate::shared;
 
-/// Runs a second copy of the shared plane's first replica, and returns its exit code and last words.
-async fn failure(daemon: &str, overrides: &[(&str, &str)]) -> Result<(Option<i32>, String)> {
-    let config = shared().await.state.join(format!("config/{daemon}-0.toml"));
-    let output = Command::new(built(daemon))
-        .arg("--config")
-        .arg(config)
-        .envs(overrides.iter().copied())
-        .output()
-        .await?;
-    Ok((
-        output.status.code(),
-        String::from_utf8(output.stderr)?.lines().last().unwrap_or_default().into(),
-    ))
+const RECONCILER: &str = "machine-reconciler";
+const PARTS: [&str; 3] = ["the admin server", "the gRPC server", "the controllers"];
+
+/// Another copy of a plane's daemon, on ports of its own.
+struct Trial {
+    child: Child,
+    admin: SocketAddr,
 }
 
-#[tokio::test]
-async fn a_daemon_that_cannot_start_exits_with_the_reason() -> Result<()> {
-    for (daemon, overrides, code, words) in [
-        (
-            "leader-coordinator",
-            &[("SLIPWAY_ELECTION__RENEW_DEADLINE", "20s")][..],
-            2,
-            "election.renew_deadline (20s) must be less than election.lease_duration (15s)",
-        ),
-        ("etcd-proxy", &[("SLIPWAY_GRPC__LISEN", "x")], 2, "lisen"),
-        ("lock-service", &[("SLIPWAY_GRPC__KEY", "/nonexistent")], 1, "grpc.key (/nonexistent)"),
-        ("machine-reconciler", &[], 1, "Address already in use"),
-    ] {
-        let (actual, said) = failure(daemon, overrides).await?;
-        assert!(actual == Some(code) && said.contains(words), "{actual:?}: {said}");
+/// How it ended. Its parts have been checked to have stopped in reverse order.
+#[derive(Debug)]
+struct End {
+    code: Option<i32>,
+    parts: usize,
+    last_words: String,
+}
+
+async fn free_port(plane: &Plane) -> Result<(TcpListener, SocketAddr)> {
+    let listener = TcpListener::bind((plane.api_server().parse::<SocketAddr>()?.ip(), 0)).await?;
+    let address = listener.local_addr()?;
+    Ok((listener, address))
+}
+
+impl Trial {
+    /// Each setting is written as `SECTION__KEY`.
+    async fn start(plane: &Plane, daemon: &str, settings: &[(&str, &str)]) -> Result<Self> {
+        let (_, admin) = free_port(plane).await?;
+        let mut command = Command::new(built(daemon));
+        command.arg("--config").arg(plane.state.join(format!("config/{daemon}-0.toml")));
+        command
+            .env("SLIPWAY_ADMIN__LISTEN", admin.to_string())
+            .env("SLIPWAY_GRPC__LISTEN", format!("{}:0", admin.ip()));
+        command.envs(settings.iter().map(|(key, value)| (format!("SLIPWAY_{key}"), value)));
+        Ok(Self { child: command.stderr(Stdio::piped()).kill_on_drop(true).spawn()?, admin })
     }
-    Ok(())
-}
 
-#[tokio::test]
-async fn daemons_stop_on_sigterm_and_up_restarts_what_has_died() -> Result<()> {
-    let (bed, _second_plane) = (Bed::simulated("restart").await?, shared().await);
-    let api_server = bed.process("kube-apiserver").pid();
-    for daemon in DAEMONS.into_iter().rev() {
-        assert!(bed.admin(daemon, 0, "/metrics").await?.ends_with("# EOF\n"));
-        let process = bed.process(&format!("{daemon}-0"));
-        process.signal(Signal::SIGTERM)?;
-        process.exited(15).await?;
-        let last: serde_json::Value =
-            serde_json::from_str(fs::read_to_string(process.log())?.lines().last().unwrap())?;
-        assert_eq!(last["message"], "stopping");
-    }
-    bed.process("local-provider").kill().await?;
-    Plane::up(&bed.state, Options::default()).await?;
-    assert_eq!(bed.process("kube-apiserver").pid(), api_server);
-    let workload = Workload::new(&bed, "default").await?;
-    workload.apply(&Workload::example()?).await?;
-    workload.built().await.map(drop)
-}
-
-#[tokio::test]
-async fn a_demo_that_is_interrupted_or_killed_leaves_nothing() -> Result<()> {
-    for (signal, after) in
-        [(Signal::SIGINT, "kube-apiserver"), (Signal::SIGKILL, "machine-reconciler-0")]
-    {
-        let state = scratch_state("interrupted");
-        let mut demo = Command::new(built("testbed"));
-        let mut demo = demo
-            .args(["demo", "--simulated", "--state"])
-            .arg(&state)
-            .process_group(0)
-            .stdout(Stdio::null())
-            .spawn()?;
-        eventually(120, async || {
-            Process::new(&state, after).pid().ok_or(anyhow::anyhow!("{after} has not started"))
-        })
-        .await?;
-        let started: Vec<_> = Process::all(&state).iter().filter_map(Process::pid).collect();
-        killpg(Pid::from_raw(demo.id().unwrap().cast_signed()), signal)?;
-        assert_eq!(demo.wait().await?.code(), (signal == Signal::SIGINT).then_some(130));
-
-        let is_running = |pid: &&Pid| {
-            kill(**pid, None).is_ok() && fs::read_link(format!("/proc/{pid}/exe")).is_ok()
-        };
-        let gone = async || {
-            ensure!(
-                !state.exists() && started.iter().find(is_running).is_none(),
-                "something is left"
-            );
+    async fn says(&self, words: &str) -> Result<()> {
+        let readiness = async || {
+            let answer = http_get(&format!("http://{}/readyz", self.admin))
+                .await
+                .unwrap_or_else(|error| error.to_string());
+            ensure!(answer.contains(words), "{answer}");
             Ok(())
         };
-        // After Ctrl-C it has all gone by the time the prompt is back.
-        if signal == Signal::SIGINT { gone().await? } else { eventually(60, gone).await? }
+        eventually(30, readiness).await
+    }
+
+    async fn terminate(self) -> Result<End> {
+        kill(Pid::from_raw(self.child.id().unwrap().cast_signed()), Signal::SIGTERM)?;
+        self.end().await
+    }
+
+    async fn end(self) -> Result<End> {
+        let output = timeout(Duration::from_secs(30), self.child.wait_with_output()).await??;
+        let log = String::from_utf8(output.stderr)?;
+        let parts = |message| {
+            let entries = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+            entries
+                .filter(|entry| entry["message"] == message)
+                .map(|entry| entry["part"].clone())
+                .collect::<Vec<_>>()
+        };
+        let (started, mut stopped) = (parts("started"), parts("stopped"));
+        assert_eq!(started, PARTS[..started.len()]);
+        stopped.reverse();
+        // A part that has failed by itself is not stopped again.
+        assert!(stopped == started || stopped == started[..2], "{log}");
+        Ok(End {
+            code: output.status.code(),
+            parts: started.len(),
+            last_words: log.lines().last().unwrap_or_default().into(),
+        })
+    }
+}
+
+/// The reconciler's kubeconfig, with these fields of its cluster changed.
+fn kubeconfig(plane: &Plane, folder: &TempDir, name: &str, cluster: Value) -> Result<String> {
+    let mut kubeconfig: Value = serde_json::from_slice(&fs::read(
+        plane.state.join("config/machine-reconciler-0.kubeconfig"),
+    )?)?;
+    json_patch::merge(&mut kubeconfig["clusters"][0]["cluster"], &cluster);
+    fs::write(folder.path().join(name), kubeconfig.to_string())?;
+    Ok(folder.path().join(name).display().to_string())
+}
+
+/// An API server that publishes no client CA, and never answers a list.
+async fn never_lists(listener: TcpListener) -> Result<()> {
+    let mut held = Vec::<BufReader<TcpStream>>::new();
+    loop {
+        let (mut stream, mut request) = (BufReader::new(listener.accept().await?.0), String::new());
+        stream.read_line(&mut request).await?;
+        if request.contains("extension-apiserver-authentication") {
+            let body = r#"{"kind":"Status","code":404,"reason":"NotFound"}"#;
+            stream.write_all(format!("HTTP/1.1 404 Not Found\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}", body.len()).as_bytes()).await?;
+        }
+        held.push(stream);
+    }
+}
+
+#[tokio::test]
+async fn a_bad_setting_is_named_before_anything_starts() -> Result<()> {
+    let plane = shared().await;
+    for (daemon, key, value, words) in [
+        (
+            DAEMONS[1],
+            "ELECTION__RENEW_DEADLINE",
+            "20s",
+            "election.renew_deadline (20s) must be less than election.lease_duration (15s)",
+        ),
+        (
+            DAEMONS[1],
+            "ELECTION__RETRY_PERIOD",
+            "9s",
+            "election.retry_period (9s) must be at most half of election.renew_deadline (10s)",
+        ),
+        (DAEMONS[1], "ELECTION__LEASE_DURATION", "0s", "election.lease_duration (0s)"),
+        (
+            DAEMONS[1],
+            "ELECTION__LEASE_DURATION",
+            "soon",
+            r#""soon", expected a duration for key `election.lease_duration`"#,
+        ),
+        (DAEMONS[0], "GRPC__LISEN", "x", "`lisen`"),
+        (
+            DAEMONS[2],
+            "ADMIN__LISTEN",
+            "nowhere",
+            r#""nowhere", expected an IP address and a port for key `admin.listen`"#,
+        ),
+        (RECONCILER, "PEERS__ETCD_PROXY", "no port", r#"peers.etcd_proxy ("no port")"#),
+    ] {
+        let end = Trial::start(
+            &plane,
+            daemon,
+            &[(key, value), ("KUBERNETES__KUBECONFIG", "/nonexistent")],
+        )
+        .await?
+        .end()
+        .await?;
+        assert!(end.code == Some(2) && end.parts == 0 && end.last_words.contains(words), "{end:?}");
     }
     Ok(())
 }
 
 #[tokio::test]
-async fn a_folder_of_the_users_is_neither_used_nor_emptied() -> Result<()> {
-    let folder = tempfile::tempdir()?;
-    fs::create_dir(folder.path().join("data"))?;
-    let refusal =
-        Plane::up(folder.path(), Options { simulated: true, replicas: None }).await.err().unwrap();
-    assert!(refusal.to_string().ends_with("has its own data"));
-    testbed::down(folder.path()).await?;
-    assert!(folder.path().join("data").exists());
+async fn a_failure_at_each_step_stops_what_has_started_and_gives_the_cause() -> Result<()> {
+    let (bed, folder) = (Bed::simulated("steps").await?, tempfile::tempdir()?);
+    let file = |name: &str| bed.state.join(name).display().to_string();
+    let (listener, taken) = free_port(&bed).await?;
+    tokio::spawn(never_lists(listener));
+    let stranger = slipway_kubeadm::pki::KeyPair::generate(
+        slipway_api::secret::Purpose::Ca,
+        std::time::SystemTime::now(),
+    )?;
+    fs::write(folder.path().join("stranger.crt"), stranger.certificate)?;
+    let cases = [
+        ("ADMIN__LISTEN", taken.to_string(), 0, "Address already in use"),
+        ("GRPC__KEY", "/nonexistent".into(), 1, "grpc.key (/nonexistent)"),
+        ("GRPC__KEY", file("pki/ca.key"), 1, "grpc.certificate and grpc.key"),
+        ("GRPC__LISTEN", taken.to_string(), 1, "grpc.listen"),
+        ("KUBERNETES__KUBECONFIG", file("pki/ca.key"), 1, "is not a valid kubeconfig"),
+        (
+            "KUBERNETES__KUBECONFIG",
+            kubeconfig(
+                &bed,
+                &folder,
+                "a",
+                json!({"certificate-authority": folder.path().join("stranger.crt")}),
+            )?,
+            1,
+            "certificate",
+        ),
+        ("KUBERNETES__KUBECONFIG", file("config/etcd-proxy-0.kubeconfig"), 1, "is forbidden"),
+        (
+            "KUBERNETES__KUBECONFIG",
+            kubeconfig(&bed, &folder, "b", json!({"server": format!("http://{taken}")}))?,
+            1,
+            "within 3s",
+        ),
+        ("PEERS__CA", "/nonexistent".into(), 1, "peers.ca (/nonexistent)"),
+        ("ELECTION__NAME", "not-permitted".into(), 3, "may not update elections.slipway.dev"),
+    ];
+    for (key, value, parts, words) in cases {
+        let end =
+            Trial::start(&bed, RECONCILER, &[(key, &value), ("KUBERNETES__SYNC_TIMEOUT", "3s")])
+                .await?
+                .end()
+                .await?;
+        assert!(
+            end.code == Some(1) && end.parts == parts && end.last_words.contains(words),
+            "{key}: {end:?}"
+        );
+    }
+
+    bed.kubectl(&["delete", "crd/machinesets.cluster.x-k8s.io"], "").await?;
+    let end = Trial::start(&bed, RECONCILER, &[]).await?.end().await?;
+    assert!(end.code == Some(1) && end.last_words.contains("cannot watch machinesets"), "{end:?}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn each_wait_is_explained_and_ends_on_sigterm() -> Result<()> {
+    let (plane, folder) = (shared().await, tempfile::tempdir()?);
+    let pipe = folder.path().join("never-written").display().to_string();
+    mkfifo(&*pipe, Mode::S_IRWXU)?;
+    let ((_silent, mute), (listener, stalling), (_, closed)) =
+        (free_port(&plane).await?, free_port(&plane).await?, free_port(&plane).await?);
+    tokio::spawn(never_lists(listener));
+    let server = |name, address| {
+        kubeconfig(&plane, &folder, name, json!({"server": format!("http://{address}")}))
+    };
+    for (key, value, parts, reason) in [
+        ("GRPC__CERTIFICATE", pipe.clone(), 1, "not ready: starting"),
+        ("KUBERNETES__KUBECONFIG", pipe.clone(), 1, "not ready: starting"),
+        ("KUBERNETES__KUBECONFIG", server("a", closed)?, 1, "not ready: retrying the API server"),
+        ("KUBERNETES__KUBECONFIG", server("b", mute)?, 1, "not ready: waiting for the API server"),
+        ("KUBERNETES__KUBECONFIG", server("c", stalling)?, 1, "not ready: filling its caches"),
+        (
+            "PEERS__LEADER_COORDINATOR",
+            closed.to_string(),
+            3,
+            "not ready: retrying leader-coordinator: cannot be reached",
+        ),
+    ] {
+        let trial = Trial::start(&plane, RECONCILER, &[(key, &value)]).await?;
+        trial.says(reason).await?;
+        // Without a term it has not looked at any object, let alone written one.
+        assert!(
+            !http_get(&format!("http://{}/metrics", trial.admin))
+                .await?
+                .contains("slipway_passes_total{")
+        );
+        let end = trial.terminate().await?;
+        assert!(end.code == Some(0) && end.parts == parts, "{reason}: {end:?}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_dead_collector_holds_up_neither_work_nor_exit() -> Result<()> {
+    let bed = Bed::simulated("collector").await?;
+    bed.process("machine-reconciler-0").kill().await?;
+    let (_silent, collector) = free_port(&bed).await?;
+    let trial = Trial::start(
+        &bed,
+        RECONCILER,
+        &[
+            ("TRACES__ENDPOINT", &format!("http://{collector}")),
+            ("LOG__LEVEL", "off,slipway_daemon=info"),
+        ],
+    )
+    .await?;
+    let workload = Workload::new(&bed, "default").await?;
+    workload.apply(&Workload::example()?).await?;
+    workload.built().await?;
+    let end = trial.terminate().await?;
+    // The export is still hanging, and was not waited for.
+    assert!(
+        end.code == Some(0)
+            && end.parts == 3
+            && end.last_words.contains("the last spans were not exported"),
+        "{end:?}"
+    );
     Ok(())
 }

@@ -7,10 +7,13 @@ mod election;
 mod harness;
 mod lifecycle;
 mod lock;
+mod panics;
+mod plane;
+mod shards;
 mod simulated_faults;
 
 use slipway_api::names::NAMESPACE;
-use slipway_peer::{AUDIENCE, Credentials, Peer};
+use slipway_peer::{AUDIENCE, Credentials, Dialer, Peer};
 use testbed::{Bed, Options, Plane, Workload};
 use tokio::sync::OnceCell;
 
@@ -29,7 +32,7 @@ async fn workload(namespace: &str) -> Workload {
 
 fn connect(plane: &Plane, daemon: &str, credentials: Credentials) -> Peer {
     let ca = plane.authority().unwrap().certificate;
-    slipway_peer::connect(&plane.addresses(daemon), ca.as_bytes(), credentials).unwrap()
+    Dialer::new(&plane.addresses(daemon), ca.as_bytes(), credentials).unwrap().any()
 }
 
 async fn as_reconciler(plane: &Plane) -> Credentials {

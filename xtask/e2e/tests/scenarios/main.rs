@@ -1,6 +1,7 @@
 //! The same scenarios on simulated and on real machines, which is what keeps the simulator honest.
 
 mod failures;
+mod interrupted;
 mod workload_api;
 
 use testbed::{Bed, Options};
@@ -19,6 +20,11 @@ macro_rules! on_both {
                 super::$module::$scenario(&workload).await.unwrap();
                 super::leaves_nothing(&workload).await.unwrap();
             })*
+
+            #[tokio::test]
+            async fn a_demo_that_is_interrupted_or_killed_leaves_nothing() {
+                super::interrupted::leaves_nothing($simulated).await.unwrap();
+            }
         }
     };
 }

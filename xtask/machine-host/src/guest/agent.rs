@@ -11,6 +11,9 @@ use super::{OUTCOME, Spec, cloud_init, kubelet};
 
 pub async fn agent() -> anyhow::Result<()> {
     let spec = Spec::read("/".as_ref())?;
+    if spec.order.faults.dead {
+        return Ok(());
+    }
     let bootstrap = async {
         let outcome = match bootstrap(&spec).await {
             Ok(()) => State::Running,

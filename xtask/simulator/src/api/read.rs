@@ -111,7 +111,8 @@ impl Watch {
 
     fn catch_up(&mut self) -> Result<String, Failure> {
         let state = self.cluster.state();
-        if !state.etcd.has_quorum() {
+        // With no API server left to say so, the watch just falls silent.
+        if !state.etcd.has_quorum() && state.etcd.is_running() {
             return Err(Failure::no_quorum());
         }
         let expired = || Failure(StatusCode::GONE, "Expired", "too old resource version".into());

@@ -1,6 +1,11 @@
 //! One member's gRPC port: the maintenance and cluster calls that controllers make.
 
-use std::{convert::Infallible, future::ready, sync::Arc};
+use std::{
+    convert::Infallible,
+    future::{pending, ready},
+    pin::pin,
+    sync::Arc,
+};
 
 use etcd_client::{AlarmAction, AlarmType, proto::*};
 use http::{Request, Response};
@@ -16,7 +21,7 @@ use crate::cluster::Cluster;
 const VERSION: &str = "3.6.5";
 const DATABASE_BYTES: i64 = 2 << 20;
 
-/// Serves one connection until it ends, or the member does.
+/// Serves one connection until it ends, or falls silent when the member stops.
 pub async fn serve(cluster: Arc<Cluster>, member: u64, stream: DuplexStream) -> anyhow::Result<()> {
     let stream = TokioIo::new(cluster.etcd_tls.accept(stream).await?);
     let port = Port { cluster: cluster.clone(), member };
@@ -27,10 +32,14 @@ pub async fn serve(cluster: Arc<Cluster>, member: u64, stream: DuplexStream) -> 
     let mut changes = cluster.changes.subscribe();
     let stopped = changes
         .wait_for(|()| !cluster.state().etcd.member(member).is_ok_and(|member| member.running));
+    let mut connection =
+        pin!(http2::Builder::new(TokioExecutor::new()).serve_connection(stream, service));
     tokio::select! {
-        served = http2::Builder::new(TokioExecutor::new()).serve_connection(stream, service) => Ok(served?),
-        _ = stopped => Ok(()),
+        served = &mut connection => return Ok(served?),
+        _ = stopped => {}
     }
+    // A dead host says nothing, so a client that does not close the tunnel keeps it for good.
+    pending().await
 }
 
 #[derive(Clone)]

@@ -1,6 +1,9 @@
 //! The local provider's back end. The real one is the only process that needs root.
 
-use std::path::{Path, PathBuf};
+use std::{
+    io::{IsTerminal, stdin},
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, ensure};
 use hosts::Backend;
@@ -31,9 +34,14 @@ async fn machine_host() -> anyhow::Result<Command> {
     if geteuid().is_root() {
         return Ok(Command::new(built(REAL)));
     }
-    let prompt = "[sudo] password for %p, to run machines: ";
-    let allowed =
-        Command::new("sudo").args(["--prompt", prompt, "true"]).kill_on_drop(true).status().await;
+    let mut allowed = Command::new("sudo");
+    // A guard, being in the background, would be stopped for good if sudo asked it for a password.
+    allowed.arg(if stdin().is_terminal() {
+        "--prompt=[sudo] password for %p, to run machines: "
+    } else {
+        "--non-interactive"
+    });
+    let allowed = allowed.arg("true").kill_on_drop(true).status().await;
     ensure!(
         allowed.context("they need root, and there is no sudo")?.success(),
         "they need root, and sudo refused"
@@ -71,7 +79,10 @@ pub async fn stop(state: &Path) -> anyhow::Result<()> {
         .await?;
     process.exited(120).await?;
     if ["machines", "probe"].iter().any(|folder| state.join(folder).exists()) {
-        tools::output(machine_host().await?.arg("clean").arg(state)).await?;
+        let clean = async { tools::output(machine_host().await?.arg("clean").arg(state)).await };
+        clean.await.with_context(|| {
+            format!("machines are left: run `cargo xtask down --state {}`", state.display())
+        })?;
     }
     Ok(())
 }

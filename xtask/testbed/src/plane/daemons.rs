@@ -22,6 +22,17 @@ use crate::built;
 
 pub const DAEMONS: [&str; 4] =
     ["lock-service", "leader-coordinator", "etcd-proxy", "machine-reconciler"];
+/// It has one replica, and no port.
+pub const PROVIDER: &str = "local-provider";
+const PROVIDER_ACCOUNT: &str = "
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: local-provider, namespace: slipway-system}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: local-provider}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
+subjects: [{kind: ServiceAccount, name: local-provider, namespace: slipway-system}]
+";
 const GRPC_PORTS: u16 = 27000;
 const ADMIN_PORTS: u16 = 28000;
 
@@ -61,6 +72,14 @@ impl Plane {
     /// Starts one replica unless it is running, and waits until it is ready.
     pub async fn start_daemon(&self, daemon: &str, replica: u16) -> anyhow::Result<()> {
         let process = self.process(&format!("{daemon}-{replica}"));
+        if daemon == PROVIDER {
+            process.ensure(
+                server(built(daemon))
+                    .arg(self.write_kubeconfig(daemon, replica).await?)
+                    .arg(&self.state),
+            )?;
+            return process.ready(async || Ok(())).await;
+        }
         if process.pid().is_none() {
             process.ensure(
                 server(built(daemon)).arg("--config").arg(self.configure(daemon, replica).await?),
@@ -72,7 +91,7 @@ impl Plane {
     /// Restarts a daemon so that it reaches the API server through a proxy at `url`.
     pub async fn detour(&mut self, daemon: &'static str, url: String) -> anyhow::Result<()> {
         self.detours.insert(daemon, url);
-        for replica in 0..self.settings.replicas {
+        for replica in 0..if daemon == PROVIDER { 1 } else { self.settings.replicas } {
             let process = self.process(&format!("{daemon}-{replica}"));
             process.signal(Signal::SIGTERM)?;
             process.exited(15).await?;
@@ -83,8 +102,8 @@ impl Plane {
 
     pub(super) async fn start_daemons(&self) -> anyhow::Result<()> {
         self.publish_directory().await?;
-        self.process("local-provider")
-            .ensure(server(built("local-provider")).arg("kubeconfig").arg(&self.state))?;
+        self.apply(None, PROVIDER_ACCOUNT).await?;
+        self.start_daemon(PROVIDER, 0).await?;
         // The reconciler comes last, so that its first campaign finds a coordinator.
         for group in [&DAEMONS[..3], &DAEMONS[3..]] {
             let replicas = group.iter().flat_map(|daemon| {
@@ -93,7 +112,7 @@ impl Plane {
             try_join_all(replicas.map(|(daemon, replica)| self.start_daemon(daemon, replica)))
                 .await?;
         }
-        for name in ["local-provider", "kube-controller-manager"] {
+        for name in ["local-provider-0", "kube-controller-manager"] {
             self.process(name).ready(async || Ok(())).await?;
         }
         Ok(())
@@ -125,10 +144,11 @@ impl Plane {
         Ok(())
     }
 
-    /// Writes a replica's credentials and configuration, and returns the latter's path.
-    async fn configure(&self, daemon: &str, replica: u16) -> anyhow::Result<PathBuf> {
-        let file = |extension| self.state.join(format!("config/{daemon}-{replica}.{extension}"));
-        let ca = self.state.join("pki/ca.crt");
+    async fn write_kubeconfig(&self, daemon: &str, replica: u16) -> anyhow::Result<PathBuf> {
+        let (file, ca) = (
+            self.state.join(format!("config/{daemon}-{replica}.kubeconfig")),
+            self.state.join("pki/ca.crt"),
+        );
         let server =
             self.detours.get(daemon).cloned().unwrap_or(format!("https://{}", self.api_server()));
         let kubeconfig = json!({
@@ -137,8 +157,14 @@ impl Plane {
             "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
             "current-context": "it",
         });
-        write_private(&file("kubeconfig"), &kubeconfig.to_string())?;
+        write_private(&file, &kubeconfig.to_string())?;
+        Ok(file)
+    }
 
+    /// Writes a replica's credentials and configuration, and returns the latter's path.
+    async fn configure(&self, daemon: &str, replica: u16) -> anyhow::Result<PathBuf> {
+        let file = |extension| self.state.join(format!("config/{daemon}-{replica}.{extension}"));
+        let ca = self.state.join("pki/ca.crt");
         let mut sections = vec![
             (
                 "grpc",
@@ -149,7 +175,7 @@ impl Plane {
                 }),
             ),
             ("admin", json!({"listen": self.listener(ADMIN_PORTS, daemon, replica)})),
-            ("kubernetes", json!({"kubeconfig": file("kubeconfig")})),
+            ("kubernetes", json!({"kubeconfig": self.write_kubeconfig(daemon, replica).await?})),
             ("traces", json!({"endpoint": self.otlp_url()})),
         ];
         if daemon == "machine-reconciler" {

@@ -20,6 +20,14 @@ const API_SERVER_PORT: u16 = 26443;
 const ETCD_PORT: u16 = 22379;
 const ETCD_PEER_PORT: u16 = 22380;
 
+#[derive(Clone, Copy, Default)]
+pub struct Writes {
+    pub objects: f64,
+    /// Of tokens and of access. They store nothing.
+    pub reviews: f64,
+    pub leases: f64,
+}
+
 /// One authority, and one certificate for all of the plane's servers. The kubeconfig comes last.
 pub fn write_credentials(state: &Path, address: Ipv4Addr) -> anyhow::Result<()> {
     if state.join("kubeconfig").exists() {
@@ -159,21 +167,23 @@ impl Plane {
         Ok(self.kube.request_text(http::Request::get(path).body(Vec::new())?).await?)
     }
 
-    /// How many writes to objects the API server has been sent, Leases aside.
-    pub async fn writes(&self) -> anyhow::Result<u64> {
+    /// How many writes the API server has been sent.
+    pub async fn writes(&self) -> anyhow::Result<Writes> {
         let is_write = |line: &&str| {
+            let has_verb = |verb| line.contains(&format!("verb=\"{verb}\""));
             line.starts_with("apiserver_request_total{")
-                && !line.contains(r#"resource="leases""#)
-                && ["POST", "PUT", "PATCH", "APPLY", "DELETE"]
-                    .iter()
-                    .any(|verb| line.contains(&format!("verb=\"{verb}\"")))
+                && ["POST", "PUT", "PATCH", "APPLY", "DELETE"].into_iter().any(has_verb)
         };
-        let metrics = self.get_raw("/metrics").await?;
-        Ok(metrics
-            .lines()
-            .filter(is_write)
-            .filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok())
-            .sum())
+        let mut writes = Writes::default();
+        for line in self.get_raw("/metrics").await?.lines().filter(is_write) {
+            let sort = match () {
+                () if line.contains(r#"resource="leases""#) => &mut writes.leases,
+                () if line.contains(r#"reviews",scope"#) => &mut writes.reviews,
+                () => &mut writes.objects,
+            };
+            *sort += line.rsplit(' ').next().unwrap_or_default().parse::<f64>()?;
+        }
+        Ok(writes)
     }
 
     async fn install_crds(&self) -> anyhow::Result<()> {

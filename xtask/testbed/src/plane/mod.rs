@@ -21,7 +21,8 @@ use tools::{ETCD, HELM, JAEGER, KUBECTL, KUBERNETES_SERVER};
 
 use crate::{Process, built};
 
-pub use daemons::DAEMONS;
+pub use daemons::{DAEMONS, PROVIDER};
+pub use kubernetes::Writes;
 
 /// What is chosen when a plane first comes up. Left out later, it stays as it was.
 #[derive(Clone, Copy, Debug, Default, clap::Args)]
@@ -85,9 +86,18 @@ impl Plane {
         state.join(folder::SETTINGS).exists()
     }
 
+    /// Has a plane that is about to come up write its logs to a place that outlasts it.
+    pub(crate) fn keep_logs(state: &Path, options: Options, place: &Path) -> anyhow::Result<()> {
+        let logs = folder::open(state, options)?.0.join("logs");
+        fs::remove_dir_all(place).ok();
+        fs::create_dir_all(place)?;
+        fs::remove_dir(&logs)?;
+        Ok(std::os::unix::fs::symlink(place, logs)?)
+    }
+
     /// Copies the logs to a place that outlasts the plane, and says where.
     pub fn save_logs(state: &Path) {
-        let saved = built("failures").join(state.file_name().unwrap_or_default());
+        let saved = built("logs").join("demo");
         let copy = |log: fs::DirEntry| fs::copy(log.path(), saved.join(log.file_name())).map(drop);
         let logs = fs::read_dir(state.join("logs")).into_iter().flatten().flatten();
         match fs::create_dir_all(&saved).and_then(|()| logs.into_iter().try_for_each(copy)) {
@@ -140,7 +150,7 @@ fn server(program: PathBuf) -> Command {
 }
 
 /// A client for the plane's plain HTTP ports.
-pub(crate) async fn http_get(url: &str) -> anyhow::Result<String> {
+pub async fn http_get(url: &str) -> anyhow::Result<String> {
     let response =
         reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?.get(url).send().await?;
     let (status, body) = (response.status(), response.text().await?);
