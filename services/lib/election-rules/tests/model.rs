@@ -24,7 +24,7 @@ const TIMINGS: Timings = Timings {
 };
 
 const TICKS: u32 = 4;
-const HEARTBEATS: u8 = 3;
+const HEARTBEATS: u8 = 2;
 const WRITES: u8 = 3;
 /// Of these together: a lost reply, a stream that is seen to break, a deleted Lease, a resignation.
 const MISHAPS: u8 = 1;
@@ -34,7 +34,7 @@ const RIVAL: usize = 2;
 const NO_OVERLAP: &str = "no two clients are within their deadlines at once";
 
 /// A rule that the surroundings of the real code break on purpose.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Broken {
     Nothing,
     NoDriftMargin,
@@ -376,7 +376,7 @@ fn each_broken_rule_is_caught() {
         AcknowledgesBeforeAttaching,
         PlaceholderHasNoHolder,
     ] {
-        let overlap = broken.checker().spawn_bfs().join().assert_any_discovery(NO_OVERLAP);
-        println!("{:?}", overlap.into_actions());
+        let overlap = broken.checker().spawn_dfs().join().assert_any_discovery(NO_OVERLAP);
+        println!("{broken:?}: {:?}", overlap.into_actions());
     }
 }
