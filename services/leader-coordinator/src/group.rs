@@ -4,10 +4,12 @@ use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{ResourceExt, api::ListParams};
+use parking_lot::Mutex;
 use serde_json::json;
 use slipway_apiserver::{explain, is_conflict, version};
 use slipway_controller::{Key, Pass};
 use slipway_election_rules::shards::{self, Offer, Shards, Standing};
+use slipway_proto::leader as proto;
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{info, warn};
 
@@ -18,8 +20,14 @@ use crate::{
 
 const RETRY: Duration = Duration::from_millis(500);
 
-/// It is the election of the group's own name that holds the table.
-pub struct Group(pub Election);
+/// For each group, when each version of its Leases was first seen. It outlasts the sessions.
+pub type Sightings = Arc<Mutex<HashMap<Key, HashMap<u64, Instant>>>>;
+
+pub struct Group {
+    /// The Lease of the group's own name.
+    pub table: Election,
+    pub sightings: Sightings,
+}
 
 fn view<'a>(table: Option<&Lease>, members: impl Iterator<Item = &'a Lease>) -> shards::Group {
     shards::Group {
@@ -31,18 +39,21 @@ fn view<'a>(table: Option<&Lease>, members: impl Iterator<Item = &'a Lease>) -> 
 
 impl Group {
     pub fn member(&self, member: &str) -> Election {
-        let Key { namespace, name } = &self.0.key;
+        let Key { namespace, name } = &self.table.key;
         Election {
             key: Key::new(namespace, &lease::member_lease(name, member)),
             group: Some(name.clone()),
-            ..self.0.clone()
+            ..self.table.clone()
         }
     }
 
     /// From the cache, as it is only advice.
-    pub fn offer(&self, pass: &mut Pass, member: &str) -> Offer {
+    pub fn offer(&self, pass: &mut Pass, member: &str) -> proto::Offer {
         let (table, members) = self.cached(pass);
-        view(table.as_deref(), members.iter().map(Arc::as_ref)).offer(member)
+        let Offer { share, request_due } =
+            view(table.as_deref(), members.iter().map(Arc::as_ref)).offer(member);
+        let table_version = table.map_or(0, |table| version(&table.metadata));
+        proto::Offer { share: share.into_iter().collect(), request_due, table_version }
     }
 
     /// Returns what the member holds now, or none if the request is late or its term is over.
@@ -52,15 +63,15 @@ impl Group {
         request: u64,
         using: &Shards,
     ) -> kube::Result<Option<Shards>> {
-        let Key { namespace, name } = &self.0.key;
+        let Key { namespace, name } = &self.table.key;
         let selector = ListParams::default().labels(&format!("{GROUP}={name}"));
         loop {
             let attempt = async {
-                let table = match self.0.read().await? {
+                let table = match self.table.read().await? {
                     Some(table) => table,
-                    None => self.0.hold_place().await?,
+                    None => self.table.hold_place().await?,
                 };
-                let members = self.0.leases.api(namespace).list(&selector).await?;
+                let members = self.table.leases.api(namespace).list(&selector).await?;
                 let Some(mut dealt) =
                     view(Some(&table), members.iter()).deal(member, request, using)
                 else {
@@ -68,7 +79,7 @@ impl Group {
                 };
                 let fields =
                     json!({"metadata": {"annotations": {TABLE: json!(dealt).to_string()}}});
-                self.0.swap(Some(version(&table.metadata)), fields).await?;
+                self.table.swap(Some(version(&table.metadata)), fields).await?;
                 Ok(dealt.remove(member).map(|holding| holding.shards))
             };
             match attempt.await {
@@ -82,14 +93,13 @@ impl Group {
     ///
     /// Nobody contends for a member's Lease, so without this it would never be waited out.
     pub async fn tend(&self) -> Infallible {
-        let mut changed = HashMap::new();
         loop {
             let mut pass = Pass::default();
-            match self.tidy(&mut pass, &mut changed).await {
+            match self.tidy(&mut pass).await {
                 Ok(due) => timeout_at(due, pass.outdated()).await.unwrap_or_default(),
                 Err(error) => {
                     if !is_conflict(&error) {
-                        warn!(group = %self.0.key, cause = explain(&error), "cannot tidy up");
+                        warn!(group = %self.table.key, cause = explain(&error), "cannot tidy up");
                     }
                     sleep(RETRY).await;
                 }
@@ -97,30 +107,31 @@ impl Group {
         }
     }
 
-    /// `changed` has the time at which each version of a Lease was first seen. Returns the next expiry.
-    async fn tidy(
-        &self,
-        pass: &mut Pass,
-        changed: &mut HashMap<u64, Instant>,
-    ) -> kube::Result<Instant> {
+    /// Returns when the next Lease runs out.
+    async fn tidy(&self, pass: &mut Pass) -> kube::Result<Instant> {
         let (table, members) = self.cached(pass);
         let (group, now) =
             (view(table.as_deref(), members.iter().map(Arc::as_ref)), Instant::now());
         let held = || table.iter().chain(&members).filter(|lease| !lease::holder(lease).is_empty());
-        *changed = held()
-            .map(|lease| version(&lease.metadata))
-            .map(|at| (at, changed.get(&at).copied().unwrap_or(now)))
-            .collect();
+        let changed = {
+            let mut sightings = self.sightings.lock();
+            let seen = sightings.entry(self.table.key.clone()).or_default();
+            *seen = held()
+                .map(|lease| version(&lease.metadata))
+                .map(|at| (at, seen.get(&at).copied().unwrap_or(now)))
+                .collect();
+            seen.clone()
+        };
 
-        let mut due = now + self.0.lease_duration;
+        let mut due = now + self.table.lease_duration;
         for lease in held() {
             let at = version(&lease.metadata);
-            let expiry = changed[&at] + lease::duration(lease).unwrap_or(self.0.lease_duration);
+            let expiry = changed[&at] + lease::duration(lease).unwrap_or(self.table.lease_duration);
             if expiry > now {
                 due = due.min(expiry);
                 continue;
             }
-            Election { key: Key::of(&**lease), ..self.0.clone() }.release(at).await?;
+            Election { key: Key::of(&**lease), ..self.table.clone() }.release(at).await?;
             info!(lease = lease.name_any(), "waited out a Lease that nobody renews");
         }
         for missing in group.table.keys().filter(|&name| !group.members.contains_key(name)) {
@@ -130,13 +141,13 @@ impl Group {
             if lease::member(lease).is_some_and(|(name, standing)| {
                 standing == Standing::Ended && !group.table.contains_key(&name)
             }) {
-                self.0.leases.delete(lease).await?;
+                self.table.leases.delete(lease).await?;
             }
         }
         Ok(due)
     }
 
     fn cached(&self, pass: &mut Pass) -> (Option<Arc<Lease>>, Vec<Arc<Lease>>) {
-        (self.0.cached(pass), self.0.leases.group(pass, &self.0.key))
+        (self.table.cached(pass), self.table.leases.group(pass, &self.table.key))
     }
 }

@@ -22,8 +22,15 @@ fn main() -> ExitCode {
     slipway_daemon::run("leader-coordinator", about, async |daemon, settings: Settings| {
         let leases =
             Watch::start(&daemon.kube, (), Options::grouped_by(|lease| Some(lease::group(lease))));
+        let leases = leases.synced(daemon.sync_timeout).await?;
+        let (watched, readiness) = (leases.clone(), daemon.readiness.clone());
+        daemon.work("the watch on Leases", async move |stopping| {
+            readiness.ready();
+            stopping.run_until_cancelled(watched.broken()).await.map_or(Ok(()), Err)
+        });
         daemon.routes.add_service(LeaderServiceServer::new(Service {
-            leases: leases.synced(daemon.sync_timeout).await?,
+            leases,
+            sightings: Default::default(),
             access: daemon.access.clone(),
             stopping: daemon.stopping.clone(),
             timings: settings.election.timings(),

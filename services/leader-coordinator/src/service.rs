@@ -18,14 +18,14 @@ use slipway_election_rules::{
 use slipway_proto::leader::{
     self as proto, campaign_request::Message, leader_service_server::LeaderService,
 };
-use tokio::{sync::mpsc, time::Instant};
+use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tonic::{Extensions, Request, Response, Status, Streaming};
 
 use crate::{
     election::Election,
-    group::Group,
+    group::{Group, Sightings},
     lease::{self, Seat},
     session::Session,
 };
@@ -42,6 +42,7 @@ const LONGEST_GROUP: usize = 63;
 pub struct Service {
     /// Grouped by [`lease::group`].
     pub leases: Cache<Lease>,
+    pub sightings: Sightings,
     pub access: Access,
     pub stopping: CancellationToken,
     pub timings: Timings,
@@ -80,7 +81,7 @@ impl Service {
         if member.is_empty() {
             return Ok((election, None));
         }
-        let group = Group(election);
+        let group = Group { table: election, sightings: self.sightings.clone() };
         Ok((group.member(&member), Some((group, member))))
     }
 }
@@ -116,19 +117,15 @@ impl LeaderService for Service {
             (false, Some(_)) => Entry::Found,
             (false, None) => Entry::Contest,
         };
-        let candidacy = Candidacy::new(self.timings, session_timeout, entry, Duration::ZERO);
+        let candidacy =
+            Candidacy::new(self.timings, session_timeout, entry, slipway_election::now());
         let seat = Seat {
             identity: join.identity,
             replica: self.replica.clone(),
             connection: join.connection,
         };
-        let session = Session {
-            election,
-            membership,
-            seat,
-            start: Instant::now(),
-            write_timeout: self.timings.renew_deadline / 2,
-        };
+        let session =
+            Session { election, membership, seat, write_timeout: self.timings.renew_deadline / 2 };
         let (responses, stream) = mpsc::channel(16);
         // It outlives the stream, to end the term. A stopping coordinator releases nothing.
         tokio::spawn(

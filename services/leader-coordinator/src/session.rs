@@ -6,13 +6,12 @@ use futures::{StreamExt, stream::FuturesUnordered};
 use k8s_openapi::api::coordination::v1::Lease;
 use slipway_apiserver::{explain, is_conflict};
 use slipway_controller::Pass;
+use slipway_election::now;
 use slipway_election_rules::candidacy::{Candidacy, Next, Write};
-use slipway_proto::leader::{
-    CampaignRequest, CampaignResponse, Grant, Offer, campaign_request::Message,
-};
+use slipway_proto::leader::{CampaignRequest, CampaignResponse, Grant, campaign_request::Message};
 use tokio::{
     sync::mpsc,
-    time::{Instant, sleep_until, timeout},
+    time::{sleep, timeout},
 };
 use tonic::{Status, Streaming};
 use tracing::{info, warn};
@@ -28,8 +27,6 @@ pub struct Session {
     /// The group and the member's name, if the Lease is a member's.
     pub membership: Option<(Group, String)>,
     pub seat: Seat,
-    /// The candidacy's times are counted from this.
-    pub start: Instant,
     pub write_timeout: Duration,
 }
 
@@ -38,7 +35,11 @@ type Responses = mpsc::Sender<Result<CampaignResponse, Status>>;
 /// How a write went. After a failure, the Lease is read again in case the watch is stuck.
 enum Outcome {
     Landed(Lease),
-    Failed { reread: Option<Option<Lease>> },
+    /// It would fail again, however often it was tried.
+    Refused(String),
+    Failed {
+        reread: Option<Option<Lease>>,
+    },
 }
 
 impl Session {
@@ -67,7 +68,6 @@ impl Session {
         mut requests: Streaming<CampaignRequest>,
         responses: Responses,
     ) {
-        let now = || self.start.elapsed();
         let view = |lease: &Lease| lease::view(lease, &self.seat);
         // Holds one write at most. Heartbeats are answered while it is in flight.
         let mut writes = FuturesUnordered::new();
@@ -82,7 +82,7 @@ impl Session {
                     Next::Write(write) => {
                         writes.push(async move { (write, sent, self.write(write).await) })
                     }
-                    Next::SleepUntil(time) => alarm = Some(self.start + time),
+                    Next::SleepUntil(time) => alarm = Some(time),
                     Next::Finish => return,
                 }
             }
@@ -111,12 +111,17 @@ impl Session {
                 () = pass.outdated() => pass = self.look(&mut candidacy, &mut answer),
                 Some((write, sent, outcome)) = writes.next() => match outcome {
                     Outcome::Landed(lease) => candidacy.written(write, sent, view(&lease), now()),
+                    Outcome::Refused(cause) => {
+                        candidacy.write_failed(now());
+                        candidacy.disconnected();
+                        responses.take().map(|responses| responses.try_send(Err(Status::failed_precondition(cause))));
+                    }
                     Outcome::Failed { reread } => {
                         candidacy.write_failed(now());
                         reread.into_iter().for_each(|lease| candidacy.observe(lease.as_ref().map(view), now()));
                     }
                 },
-                () = sleep_until(alarm.unwrap_or(self.start)), if alarm.is_some() => {}
+                () = sleep(alarm.unwrap_or_default().saturating_sub(now())), if alarm.is_some() => {}
             }
         }
     }
@@ -127,13 +132,10 @@ impl Session {
         // A Lease that was created just now may not have reached the cache. If it has really been
         // deleted, the next renewal finds out.
         if lease.is_some() || candidacy.grant().is_none() {
-            candidacy.observe(lease, self.start.elapsed());
+            candidacy.observe(lease, now());
         }
-        let offer = self.membership.as_ref().map(|(group, member)| group.offer(&mut pass, member));
-        answer.offer = offer.map(|offer| Offer {
-            share: offer.share.into_iter().collect(),
-            request_due: offer.request_due,
-        });
+        answer.offer =
+            self.membership.as_ref().map(|(group, member)| group.offer(&mut pass, member));
         pass
     }
 
@@ -147,6 +149,12 @@ impl Session {
                 return Outcome::Landed(lease);
             }
             Ok(Err(error)) if is_conflict(&error) => {}
+            Ok(Err(error)) if is_refusal(write, &error) => {
+                return Outcome::Refused(format!(
+                    "cannot write the Lease {election}: {}",
+                    explain(&error)
+                ));
+            }
             Ok(Err(error)) => {
                 warn!(election, identity, cause = explain(&error), "cannot write the Lease")
             }
@@ -158,5 +166,17 @@ impl Session {
                 .ok()
                 .and_then(Result::ok),
         }
+    }
+}
+
+/// Only for a term's beginning. A running term goes on for as long as it can.
+fn is_refusal(write: Write, error: &kube::Error) -> bool {
+    let kube::Error::Api(status) = error else { return false };
+    match write {
+        Write::Placeholder | Write::Take { version: None } => {
+            [403, 404, 422].contains(&status.code)
+        }
+        Write::Take { .. } => [403, 422].contains(&status.code),
+        Write::Renew { .. } | Write::Release { .. } => false,
     }
 }

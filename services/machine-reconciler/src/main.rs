@@ -30,7 +30,7 @@ fn main() -> ExitCode {
     let about = env!("CARGO_PKG_DESCRIPTION");
     slipway_daemon::run("machine-reconciler", about, async |daemon, settings: Settings| {
         let world =
-            World::open(&daemon.kube, Peers::connect(&settings.peers)?, daemon.sync_timeout)
+            World::open(&daemon.kube, Peers::connect(&settings.peers).await?, daemon.sync_timeout)
                 .await?;
         let member = Member::new(daemon, Arc::new(world), settings.election);
         daemon.work("the controllers", |stopping| member.run(stopping));

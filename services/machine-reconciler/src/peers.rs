@@ -1,6 +1,6 @@
 //! The other three daemons.
 
-use std::fs;
+use std::path::Path;
 
 use anyhow::{Context, anyhow};
 use slipway_peer::{Credentials, Dialer, Peer};
@@ -19,12 +19,12 @@ pub struct Peers {
 }
 
 impl Peers {
-    pub fn connect(settings: &settings::Peers) -> anyhow::Result<Self> {
-        let read = |key, path: &std::path::Path| {
-            fs::read(path).with_context(|| format!("peers.{key} ({})", path.display()))
+    pub async fn connect(settings: &settings::Peers) -> anyhow::Result<Self> {
+        let read = async |key, path: &Path| {
+            tokio::fs::read(path).await.with_context(|| format!("peers.{key} ({})", path.display()))
         };
-        let ca = read("ca", &settings.ca)?;
-        read("token", &settings.token)?;
+        let ca = read("ca", &settings.ca).await?;
+        read("token", &settings.token).await?;
         let peer = |key, addresses| {
             Dialer::new(addresses, &ca, Credentials::TokenFile(settings.token.clone()))
                 .with_context(|| format!("peers.{key} ({addresses})"))

@@ -44,6 +44,13 @@ impl Default for Election {
 
 impl slipway_daemon::Settings for Settings {
     fn check(&self) -> anyhow::Result<()> {
+        for (key, name) in [("namespace", &self.election.namespace), ("name", &self.election.name)]
+        {
+            ensure!(
+                slipway_daemon::is_name(name) && name.len() <= 63,
+                "election.{key} ({name:?}) must be a Kubernetes name of at most 63 characters"
+            );
+        }
         let Peers { lock_service, leader_coordinator, etcd_proxy, .. } = &self.peers;
         for (key, list) in [
             ("lock_service", lock_service),

@@ -46,10 +46,17 @@ impl Member {
     }
 
     pub async fn run(self, stopping: CancellationToken) -> anyhow::Result<()> {
+        tokio::select! {
+            outcome = self.serve(&stopping) => outcome,
+            error = self.world.broken() => Err(error),
+        }
+    }
+
+    async fn serve(&self, stopping: &CancellationToken) -> anyhow::Result<()> {
         while let Some(term) = stopping.run_until_cancelled(self.join()).await.transpose()? {
             let mandate = term.mandate();
             info!(token = mandate.token(), "won a term");
-            let outcome = term.lead(self.work(mandate, &stopping)).await;
+            let outcome = term.lead(self.work(mandate, stopping)).await;
             self.shards.set(0);
             if let Err(lost) = outcome {
                 warn!(%lost, "lost its term");
@@ -95,7 +102,7 @@ impl Member {
         };
         let serving = async {
             stopping.run_until_cancelled(mandate.hold_shards(&owner)).await;
-            owner.gate.close(0..=u8::MAX).await;
+            owner.give_up(&owner.gate.open_shards()).await;
         };
         tokio::select! {
             (never, ..) = controllers => match never {},
@@ -119,8 +126,8 @@ impl ShardOwner for Owner<'_> {
 
 impl Owner<'_> {
     fn changed(&self, how: &str, shards: &Shards) {
-        let held = self.gate.open_shards();
+        let held = self.gate.open_shards().len();
         self.member.shards.set(held as i64);
-        info!(count = shards.len(), held, "{how}");
+        info!(?shards, held, "{how}");
     }
 }

@@ -100,6 +100,19 @@ impl World {
         );
     }
 
+    /// Returns if one of the caches can no longer be kept up to date.
+    pub async fn broken(&self) -> anyhow::Error {
+        tokio::select! {
+            error = self.clusters.broken() => error,
+            error = self.machines.broken() => error,
+            error = self.sets.broken() => error,
+            error = self.deployments.broken() => error,
+            error = self.control_planes.broken() => error,
+            error = self.configs.broken() => error,
+            error = self.secrets.broken() => error,
+        }
+    }
+
     pub async fn confirm_term(&self) -> anyhow::Result<()> {
         let mandate = self.mandate.lock().clone().context("there is no term")?;
         let confirmed =

@@ -1,8 +1,11 @@
 //! The real kube-scheduler, as an elector that is built on client-go.
 
-use std::process::Stdio;
+use std::{
+    fs::{self, File},
+    path::PathBuf,
+};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::Api;
 use testbed::Plane;
@@ -19,7 +22,21 @@ pub fn start(plane: &Plane, lease: &str, flags: &[&str]) -> anyhow::Result<Child
     scheduler
         .args(["--leader-elect-resource-namespace=default", "--leader-elect-resource-name", lease])
         .args(flags);
-    Ok(scheduler.stderr(Stdio::null()).kill_on_drop(true).spawn()?)
+    let log = File::options().create(true).append(true).open(log(plane, lease))?;
+    Ok(scheduler.stderr(log).kill_on_drop(true).spawn()?)
+}
+
+fn log(plane: &Plane, lease: &str) -> PathBuf {
+    plane.state.join(format!("logs/kube-scheduler-{lease}.log"))
+}
+
+/// Fails until it has started to contend.
+pub fn is_contending(plane: &Plane, lease: &str) -> anyhow::Result<()> {
+    ensure!(
+        fs::read_to_string(log(plane, lease))?.contains("attempting to acquire leader lease"),
+        "it is still starting"
+    );
+    Ok(())
 }
 
 /// Fails while nobody holds the Lease.

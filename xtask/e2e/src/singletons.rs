@@ -72,12 +72,17 @@ impl Election {
             self.terms.clone(),
         );
         tokio::spawn(async move {
+            let mut overrun = None;
             while let Ok(Some(line)) = lines.next_line().await {
-                let term = parse(&line, pid).expect("the example prints nothing else");
-                // A line that was begun before a pause may be printed after the deadline.
-                if term.from < term.until || line.starts_with("finished") {
-                    terms.lock().entry((term.token, pid)).or_insert(term).until = term.until;
+                let mut term = parse(&line, pid).expect("the example prints nothing else");
+                if line.starts_with("working") && term.from >= term.until {
+                    // One line may have been begun before a pause. A second is work past the deadline.
+                    if overrun.replace(term.token) != Some(term.token) {
+                        continue;
+                    }
+                    term.until = Duration::MAX;
                 }
+                terms.lock().entry((term.token, pid)).or_insert(term).until = term.until;
             }
         });
         Ok(Singleton { pid, _child: child })

@@ -1,6 +1,13 @@
 //! Which objects this process may work on. Each belongs to one of 256 shards.
 
-use std::{collections::HashMap, future::poll_fn, pin::pin, sync::Arc, task::Poll, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    future::poll_fn,
+    pin::pin,
+    sync::Arc,
+    task::Poll,
+    time::Duration,
+};
 
 use futures::future::join_all;
 use parking_lot::Mutex;
@@ -26,7 +33,7 @@ pub struct Gate {
     is_current: IsCurrent,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Shard {
     passes: TaskTracker,
     cut_off: CancellationToken,
@@ -63,26 +70,31 @@ impl Gate {
 
     /// Returns once no pass runs in these shards.
     pub async fn close(&self, shards: impl IntoIterator<Item = u8>) {
-        let closed: Vec<_> =
-            shards.into_iter().filter_map(|shard| self.open.lock().remove(&shard)).collect();
+        // They stay listed until they have drained, in case this is cancelled and called again.
+        let closing: Vec<_> = shards
+            .into_iter()
+            .filter_map(|number| Some((number, self.open.lock().get(&number)?.clone())))
+            .collect();
+        closing.iter().for_each(|(_, shard)| _ = shard.passes.close());
         self.readers.wake_all();
-        let drain = async |shard: &Shard| {
-            shard.passes.close();
+        let drain = async |(number, shard): &(u8, Shard)| {
             timeout(GRACE, shard.passes.wait()).await.ok();
             shard.cut_off.cancel();
             shard.passes.wait().await;
+            self.open.lock().remove(number);
         };
-        join_all(closed.iter().map(drain)).await;
+        join_all(closing.iter().map(drain)).await;
     }
 
-    pub fn open_shards(&self) -> usize {
-        self.open.lock().len()
+    pub fn open_shards(&self) -> BTreeSet<u8> {
+        self.open.lock().keys().copied().collect()
     }
 
     pub(crate) fn enter(&self, pass: &mut Pass, shard: u8) -> Option<Permit> {
         pass.note(&self.readers, Topic::Health);
         let open = self.open.lock();
-        let Shard { passes, cut_off } = open.get(&shard)?;
+        let Shard { passes, cut_off } =
+            open.get(&shard).filter(|shard| !shard.passes.is_closed())?;
         Some(Permit {
             _pass: passes.token(),
             cut_off: cut_off.clone(),

@@ -2,7 +2,7 @@
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
-use anyhow::ensure;
+use anyhow::{anyhow, ensure};
 use futures::TryStreamExt;
 use kube::{
     Api, Client, Resource,
@@ -107,6 +107,17 @@ impl<K: Kind> Watch<K> {
 }
 
 impl<K: Kind> Cache<K> {
+    /// Returns if the watch is refused for good, as when its CRD or its permission has been removed.
+    pub async fn broken(&self) -> anyhow::Error {
+        loop {
+            let mut pass = Pass::default();
+            if let Some(Problem { cause, lasting: true }) = self.0.store.problem(&mut pass) {
+                return anyhow!("cannot watch {}: {cause}", K::plural(self.kind()));
+            }
+            pass.outdated().await;
+        }
+    }
+
     /// Returns once the cache shows every write that had landed before the call.
     pub async fn refresh(&self) {
         let request = self.0.store.ask();

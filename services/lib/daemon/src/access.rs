@@ -177,11 +177,7 @@ fn subject(der: &[u8]) -> Option<Caller> {
 
 /// Names end up in URLs and selectors, and RBAC reads an empty one as "any".
 fn plain(name: &str) -> Result<&str, Status> {
-    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    let is_name = name.len() <= 253
-        && name.starts_with(is_plain)
-        && name.chars().all(|c| is_plain(c) || c == '-' || c == '.');
-    if is_name {
+    if is_name(name) {
         Ok(name)
     } else {
         Err(Status::invalid_argument(format!(
@@ -189,4 +185,12 @@ fn plain(name: &str) -> Result<&str, Status> {
             format!("{name:.260}")
         )))
     }
+}
+
+/// Whether a Kubernetes object could have this name.
+pub fn is_name(name: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    name.len() <= 253
+        && name.starts_with(is_plain)
+        && name.chars().all(|c| is_plain(c) || c == '-' || c == '.')
 }

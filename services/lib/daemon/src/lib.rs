@@ -20,7 +20,7 @@ use prometheus_client::registry::Registry;
 use tokio_util::sync::CancellationToken;
 use tonic::service::RoutesBuilder;
 
-pub use access::{Access, Permission};
+pub use access::{Access, Permission, is_name};
 pub use admin::Readiness;
 pub use settings::{NoSettings, Settings};
 

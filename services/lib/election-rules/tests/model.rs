@@ -16,12 +16,11 @@ use stateright::{Checker, Model, Property};
 const TICK: Duration = Duration::from_millis(1000);
 /// The clients' clocks are 4% slower than the replicas'.
 const SLOW_TICK: Duration = Duration::from_millis(960);
-const SESSION: Duration = Duration::from_secs(2);
-const TIMINGS: Timings = Timings {
-    retry_period: Duration::from_millis(900),
-    renew_deadline: Duration::from_secs(3),
-    lease_duration: Duration::from_secs(4),
-};
+
+/// In ticks, a session's timeout and then a Lease's renew deadline and duration. In the first, the
+/// session ends a term; in the second, the Lease does.
+const SETTINGS: [[u32; 3]; 2] = [[2, 3, 4], [3, 2, 3]];
+const RETRY_PERIOD: Duration = Duration::from_millis(900);
 
 const TICKS: u32 = 4;
 const HEARTBEATS: u8 = 2;
@@ -39,6 +38,7 @@ enum Broken {
     Nothing,
     NoDriftMargin,
     DeadlineCountsFromArrival,
+    GrantOutlastsTheLease,
     NoCompareAndSwap,
     AcknowledgesBeforeAttaching,
     PlaceholderHasNoHolder,
@@ -67,6 +67,7 @@ struct Connection {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 struct World {
+    settings: [u32; 3],
     ticks: u32,
     version: u64,
     lease: Option<Held>,
@@ -101,6 +102,16 @@ enum Action {
     LoseReply(usize),
     LandStray(usize),
     Break(usize),
+}
+
+fn session(settings: [u32; 3], entry: Entry, now: Duration) -> Candidacy {
+    let [timeout, renew_deadline, lease_duration] = settings.map(|ticks| TICK * ticks);
+    Candidacy::new(
+        Timings { retry_period: RETRY_PERIOD, renew_deadline, lease_duration },
+        timeout,
+        entry,
+        now,
+    )
 }
 
 impl World {
@@ -153,7 +164,7 @@ impl World {
         let now = self.replica_time();
         let newcomer = || {
             (self.version >= self.rival_enters_at)
-                .then(|| Candidacy::new(TIMINGS, SESSION, Entry::Contest, now))
+                .then(|| session(self.settings, Entry::Contest, now))
         };
         let Some(mut session) = self.connections[RIVAL].session.clone().or_else(newcomer) else {
             return;
@@ -206,7 +217,7 @@ impl World {
                 it.session = it
                     .session
                     .take()
-                    .or(it.join.take().map(|entry| Candidacy::new(TIMINGS, SESSION, entry, now)));
+                    .or(it.join.take().map(|entry| session(self.settings, entry, now)));
                 it.session.as_mut()?.heartbeat(now);
                 let early = inherited
                     .filter(|_| index == 1 && broken == Broken::AcknowledgesBeforeAttaching);
@@ -221,6 +232,7 @@ impl World {
                     Broken::DeadlineCountsFromArrival => {
                         sequence = self.victim.heartbeat(client_now)
                     }
+                    Broken::GrantOutlastsTheLease => grant.valid_for = TICK * self.settings[0],
                     _ => {}
                 }
                 let before = self.victim.deadline();
@@ -310,7 +322,10 @@ impl Model for Broken {
     fn init_states(&self) -> Vec<World> {
         let mut world = World { lease: Some(Held::Nobody), ..World::default() };
         world.connections[0].join = Some(Entry::Contest);
-        vec![World { rival_enters_at: 1, ..world.clone() }, world]
+        let variants = |settings| {
+            [0, 1].map(|rival_enters_at| World { settings, rival_enters_at, ..world.clone() })
+        };
+        SETTINGS.map(variants).concat()
     }
 
     fn actions(&self, _: &World, actions: &mut Vec<Action>) {
@@ -372,6 +387,7 @@ fn each_broken_rule_is_caught() {
     for broken in [
         NoDriftMargin,
         DeadlineCountsFromArrival,
+        GrantOutlastsTheLease,
         NoCompareAndSwap,
         AcknowledgesBeforeAttaching,
         PlaceholderHasNoHolder,

@@ -8,8 +8,8 @@ use tokio::time::{sleep, timeout};
 use crate::{Mandate, Shards};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(3);
-/// Between two calls, so that an offer which does not show the last one yet causes no flood.
-const PAUSE: Duration = Duration::from_millis(50);
+/// How long an offer that has been acted on is ignored. It lingers if the coordinator's cache lags.
+const SAME_OFFER: Duration = Duration::from_secs(2);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(500);
 
 /// Does the work of whichever shards it is given.
@@ -34,7 +34,7 @@ impl Mandate {
             let surplus = if offer.share.is_empty() {
                 Shards::new()
             } else {
-                &using - &offer.share.into_iter().collect()
+                &using - &offer.share.iter().copied().collect()
             };
             if surplus.is_empty() && !offer.request_due && !in_doubt {
                 if news.changed().await.is_err() {
@@ -67,7 +67,13 @@ impl Mandate {
                 owner.take(&gained).await;
                 using.extend(gained);
             }
-            sleep(if in_doubt { PAUSE_AFTER_FAILURE } else { PAUSE }).await;
+            if in_doubt {
+                sleep(PAUSE_AFTER_FAILURE).await;
+            } else {
+                timeout(SAME_OFFER, news.wait_for(|news| news.offer.as_ref() != Some(&offer)))
+                    .await
+                    .ok();
+            }
         }
     }
 }

@@ -13,7 +13,7 @@ use tokio::{
     time::{MissedTickBehavior, interval, sleep, timeout},
 };
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::{Code, Status};
+use tonic::Status;
 
 use crate::now;
 
@@ -59,9 +59,7 @@ impl Session {
             let was_served = self.news.borrow().trouble.is_none();
             self.news.send_modify(|news| {
                 news.trouble = Some(slipway_peer::cause(&status));
-                news.refused =
-                    [Code::InvalidArgument, Code::PermissionDenied, Code::Unauthenticated]
-                        .contains(&status.code());
+                news.refused = slipway_peer::is_refusal(&status);
             });
             pause = if was_served { SHORTEST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
             sleep(pause).await;

@@ -1,9 +1,9 @@
 //! gRPC connections to Slipway's daemons: TLS, credentials, deadlines and trace context.
 
-use std::{error::Error as _, fs, iter, path::PathBuf, sync::Arc, time::Duration};
+use std::{error::Error as _, fs, io, iter, path::PathBuf, sync::Arc, time::Duration};
 
 use tonic::{
-    Request, Status,
+    Code, Request, Status,
     service::{Interceptor, interceptor::InterceptedService},
     transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Error, Identity},
 };
@@ -75,8 +75,22 @@ impl Dialer {
 
 /// Why a call failed: the daemon's own words, or else what happened to the connection.
 pub fn cause(status: &Status) -> String {
-    let root = iter::successors(status.source(), |&error| error.source()).last();
-    root.map_or_else(|| status.message().into(), |root| format!("cannot be reached: {root}"))
+    root(status)
+        .map_or_else(|| status.message().into(), |root| format!("cannot be reached: {root}"))
+}
+
+/// Whether another attempt would fail the same way: the daemon refuses, or TLS does.
+pub fn is_refusal(status: &Status) -> bool {
+    use Code::*;
+
+    let tls = root(status).and_then(|root| root.downcast_ref::<io::Error>()?.get_ref());
+    tls.is_some_and(|inner| inner.is::<rustls::Error>())
+        || [InvalidArgument, FailedPrecondition, PermissionDenied, Unauthenticated]
+            .contains(&status.code())
+}
+
+fn root(status: &Status) -> Option<&(dyn std::error::Error + 'static)> {
+    iter::successors(status.source(), |&error| error.source()).last()
 }
 
 impl Interceptor for Credentials {

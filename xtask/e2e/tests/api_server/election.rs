@@ -89,7 +89,7 @@ async fn work_is_dropped_with_no_graceful_phase_when_the_lease_is_taken_away() -
             "",
         )
         .await?;
-    assert!(term.lead(pending::<()>()).await.is_err());
+    assert!(timeout(A_WHILE, term.lead(pending::<()>())).await?.is_err());
     Ok(())
 }
 
@@ -135,7 +135,8 @@ async fn a_term_outlasts_each_coordinator_and_a_short_api_gap_but_not_a_long_one
     let (term, reconciler) =
         (first_term(&bed, "long").await?, bed.process("machine-reconciler-0").pid());
     api_server.signal(SIGSTOP)?;
-    assert!(term.lead(pending::<()>()).await.is_err());
+    // It ends before the Lease does, 15 seconds after its last renewal.
+    assert!(timeout(Duration::from_secs(12), term.lead(pending::<()>())).await?.is_err());
     sleep(Duration::from_secs(2)).await;
     assert!(bed.admin("machine-reconciler", 0, "/readyz").await.is_err());
     api_server.signal(SIGCONT)?;
@@ -158,7 +159,9 @@ async fn kube_scheduler_and_a_client_never_lead_together() -> Result<()> {
     let mut rival = scheduler::start(&plane, "contended", &timings)?;
     let ours = scheduler::holder(&plane, "contended").await?;
     let still_ours = term.lead(async {
-        sleep(2 * A_WHILE).await;
+        eventually(60, async || scheduler::is_contending(&plane, "contended")).await?;
+        // Longer than it would wait for a Lease that is not renewed.
+        sleep(Duration::from_secs(17)).await;
         scheduler::holder(&plane, "contended").await
     });
     assert_eq!(still_ours.await??, ours);
@@ -173,6 +176,16 @@ async fn kube_scheduler_and_a_client_never_lead_together() -> Result<()> {
     // Were it merely cut off, it could go on until its renew deadline.
     assert!(timeout(Duration::from_secs(3), &mut again).await.is_err());
     again.await.map(drop)
+}
+
+#[tokio::test]
+async fn a_candidate_is_told_when_its_lease_cannot_be_written() -> Result<()> {
+    let plane = shared().await;
+    let coordinators = dialer(&plane, &plane.addresses("leader-coordinator"))?;
+    let refusal =
+        Campaign::enter(&coordinators, "nowhere", "it", "it").win(|_| ()).await.err().unwrap();
+    assert!(refusal.ends_with(r#"namespaces "nowhere" not found"#), "{refusal}");
+    Ok(())
 }
 
 #[tokio::test]

@@ -151,6 +151,7 @@ async fn a_bad_setting_is_named_before_anything_starts() -> Result<()> {
             "nowhere",
             r#""nowhere", expected an IP address and a port for key `admin.listen`"#,
         ),
+        (RECONCILER, "ELECTION__NAME", "Bad_Name", r#"election.name ("Bad_Name")"#),
         (RECONCILER, "PEERS__ETCD_PROXY", "no port", r#"peers.etcd_proxy ("no port")"#),
     ] {
         let end = Trial::start(
@@ -202,14 +203,26 @@ async fn a_failure_at_each_step_stops_what_has_started_and_gives_the_cause() -> 
             "within 3s",
         ),
         ("PEERS__CA", "/nonexistent".into(), 1, "peers.ca (/nonexistent)"),
+        (
+            "PEERS__CA",
+            folder.path().join("stranger.crt").display().to_string(),
+            3,
+            "invalid peer certificate",
+        ),
         ("ELECTION__NAME", "not-permitted".into(), 3, "may not update elections.slipway.dev"),
     ];
     for (key, value, parts, words) in cases {
-        let end =
-            Trial::start(&bed, RECONCILER, &[(key, &value), ("KUBERNETES__SYNC_TIMEOUT", "3s")])
-                .await?
-                .end()
-                .await?;
+        let end = Trial::start(
+            &bed,
+            RECONCILER,
+            &[
+                (key, &value),
+                ("KUBERNETES__SYNC_TIMEOUT", words.strip_prefix("within ").unwrap_or("1m")),
+            ],
+        )
+        .await?
+        .end()
+        .await?;
         assert!(
             end.code == Some(1) && end.parts == parts && end.last_words.contains(words),
             "{key}: {end:?}"
@@ -219,6 +232,8 @@ async fn a_failure_at_each_step_stops_what_has_started_and_gives_the_cause() -> 
     bed.kubectl(&["delete", "crd/machinesets.cluster.x-k8s.io"], "").await?;
     let end = Trial::start(&bed, RECONCILER, &[]).await?.end().await?;
     assert!(end.code == Some(1) && end.last_words.contains("cannot watch machinesets"), "{end:?}");
+    // The one that was running does not go on with a cache that nothing feeds.
+    bed.process("machine-reconciler-0").exited(60).await?;
     Ok(())
 }
 
@@ -236,6 +251,7 @@ async fn each_wait_is_explained_and_ends_on_sigterm() -> Result<()> {
     for (key, value, parts, reason) in [
         ("GRPC__CERTIFICATE", pipe.clone(), 1, "not ready: starting"),
         ("KUBERNETES__KUBECONFIG", pipe.clone(), 1, "not ready: starting"),
+        ("PEERS__CA", pipe.clone(), 1, "not ready: filling its caches"),
         ("KUBERNETES__KUBECONFIG", server("a", closed)?, 1, "not ready: retrying the API server"),
         ("KUBERNETES__KUBECONFIG", server("b", mute)?, 1, "not ready: waiting for the API server"),
         ("KUBERNETES__KUBECONFIG", server("c", stalling)?, 1, "not ready: filling its caches"),

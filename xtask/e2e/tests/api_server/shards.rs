@@ -21,13 +21,14 @@ use nix::sys::signal::Signal;
 use serde_json::Value;
 use slipway_api::names::NAMESPACE;
 use slipway_controller::{Key, Pass, Watch};
+use slipway_election_rules::shards::{Group, Standing};
 use testbed::{Bed, Options, Plane, Workload, eventually};
 
 use crate::workload;
 
 const RECONCILER: &str = "machine-reconciler";
 
-/// Each member's shards, once that many members hold all of them and use them.
+/// Each member's shards, once that many members hold exactly their shares.
 async fn table(plane: &Plane, members: usize) -> Result<BTreeMap<String, BTreeSet<u8>>> {
     let leases = Api::<Lease>::namespaced(plane.kube.clone(), NAMESPACE);
     let settled = async || {
@@ -41,10 +42,13 @@ async fn table(plane: &Plane, members: usize) -> Result<BTreeMap<String, BTreeSe
         let table: BTreeMap<_, _> = table.into_iter().map(shards).collect();
         let held: Vec<_> = table.values().flatten().collect();
         assert_eq!(held.len(), BTreeSet::from_iter(&held).len(), "a shard is held twice");
+        let group = Group {
+            members: table.keys().map(|member| (member.clone(), Standing::Live)).collect(),
+            ..Group::default()
+        };
         ensure!(
             table.len() == members
-                && held.len() == 256
-                && table.values().all(|shards| shards.len() > 40),
+                && table.iter().all(|(member, shards)| group.offer(member).share == *shards),
             "{table:?}"
         );
         let left = leases.list(&ListParams::default()).await?.items.len() - 1;
@@ -66,13 +70,43 @@ async fn build(plane: &Plane, batch: &str) -> Result<()> {
     try_join_all((0..12).map(one)).await.map(drop)
 }
 
+fn log(plane: &Plane, replica: u16) -> Result<Vec<Value>> {
+    let log = fs::read_to_string(plane.process(&format!("{RECONCILER}-{replica}")).log())?;
+    Ok(log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect())
+}
+
 /// The namespaces in which a replica has taken a step.
 fn worked_on(plane: &Plane, replica: u16) -> Result<BTreeSet<String>> {
-    let log = fs::read_to_string(plane.process(&format!("{RECONCILER}-{replica}")).log())?;
-    let entries = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-    Ok(entries
+    Ok(log(plane, replica)?
+        .iter()
         .filter_map(|entry| Some(entry["object"].as_str()?.split_once('/')?.0.to_owned()))
         .collect())
+}
+
+/// By the replicas' own logs, no shard was taken before it had been given up.
+fn no_shard_was_shared(plane: &Plane) -> Result<()> {
+    let mut entries = [log(plane, 0)?, log(plane, 1)?, log(plane, 2)?].concat();
+    entries.sort_by_key(|entry| entry["timestamp"].to_string());
+    let mut in_use = BTreeSet::new();
+    for entry in &entries {
+        for shard in entry["shards"]
+            .as_str()
+            .unwrap_or_default()
+            .split(|c: char| !c.is_ascii_digit())
+            .filter(|it| !it.is_empty())
+        {
+            ensure!(
+                if entry["message"] == "took shards" {
+                    in_use.insert(shard)
+                } else {
+                    in_use.remove(shard)
+                },
+                "shard {shard}: {entry}"
+            );
+        }
+    }
+    ensure!(in_use.len() == 256, "{} shards are in use", in_use.len());
+    Ok(())
 }
 
 #[tokio::test]
@@ -97,6 +131,8 @@ async fn each_cluster_has_one_replica_and_only_a_leavers_or_joiners_share_moves(
     bed.start_daemon(RECONCILER, 2).await?;
     let again = table(&bed, 3).await?;
     assert!(two.iter().all(|(member, shards)| shards.is_superset(&again[member])));
+
+    eventually(30, async || no_shard_was_shared(&bed)).await?;
 
     // In the middle of the work, one is paused past its term and one dies with its coordinator.
     let trouble = async {
