@@ -11,7 +11,9 @@ use slipway_panics::contain;
 use tokio::time::{Instant, timeout};
 use tracing::{Instrument, Span, debug, error, info, info_span, warn};
 
-use crate::{Controller, Gate, Key, Metrics, Next, Pass, Report, patch::difference, run::Named};
+use crate::{
+    Controller, Gate, Key, Meta, Metrics, Next, Pass, Report, patch::difference, run::Named,
+};
 
 const STEP_TIMEOUT: Duration = Duration::from_secs(60);
 /// See [`Controller::is_news`].
@@ -93,6 +95,9 @@ impl<C: Controller> Driver<C> {
 
     /// Returns how long to sleep if nothing that was read changes.
     async fn pass(&mut self, pass: &mut Pass, object: Arc<C::Object>) -> Duration {
+        if object.is_finalized() {
+            return Duration::MAX;
+        }
         self.metrics.passes.get_or_create(&[("kind", C::NAME)]).inc();
         if self.uid != object.uid() {
             (self.uid, self.memory, self.held) = (object.uid(), C::Memory::default(), None);

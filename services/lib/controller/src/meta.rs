@@ -21,6 +21,11 @@ pub trait Meta: Resource + Sized {
             .any(|key| self.annotation(key).is_some())
     }
 
+    /// Nothing holds back its deletion any more.
+    fn is_finalized(&self) -> bool {
+        self.is_deleting() && self.finalizers().is_empty()
+    }
+
     fn has_finalizer(&self, finalizer: &str) -> bool {
         self.finalizers().iter().any(|present| present == finalizer)
     }

@@ -11,7 +11,7 @@ use slipway_apiserver::version;
 use tokio::sync::{Notify, mpsc};
 
 use crate::{
-    Key, Options, Pass,
+    Key, Meta, Options, Pass,
     signal::{Readers, Topic},
 };
 
@@ -167,7 +167,9 @@ impl<K: Resource> Store<K> {
         let (key, at) = (Key::of(&object), version(object.meta()));
         let mut state = self.state.write();
         let known = state.objects.get(&key).map_or(0, |known| version(known.meta()));
-        if lists == state.lists && at > state.watched.max(known) {
+        // The write that ends an object is not stored, and so is answered under the old version.
+        let is_last = at == known && object.is_finalized();
+        if is_last || (lists == state.lists && at > state.watched.max(known)) {
             self.set(&mut state, key, Some(object));
         }
     }
@@ -246,6 +248,16 @@ mod tests {
         store.listed(Vec::new(), 0);
         store.written(before, machine("m", "a", 7));
         assert_eq!(version_of(&store, "m"), None);
+    }
+
+    #[test]
+    fn the_removal_of_the_last_finalizer_is_seen_before_the_watch_shows_it() {
+        let store = store();
+        store.watched(key("m"), 5, Some(machine("m", "a", 5)));
+        let mut answer = machine("m", "a", 5);
+        answer.metadata.deletion_timestamp = Some(jiff::Timestamp::UNIX_EPOCH.into());
+        store.written(store.epoch(), answer);
+        assert!(store.get(&mut Pass::default(), &key("m")).unwrap().is_finalized());
     }
 
     #[test]

@@ -105,8 +105,9 @@ async fn changes(
     let params = WatchParams::default()
         .fields(&format!("metadata.name={name}"))
         .timeout(WRITE_WINDOW_SECONDS);
-    let events =
-        Api::<Lease>::namespaced(plane.kube.clone(), "default").watch(&params, "0").await?;
+    let leases = Api::<Lease>::namespaced(plane.kube.clone(), "default");
+    let version = leases.get(name).await?.metadata.resource_version.unwrap_or_default();
+    let events = leases.watch(&params, &version).await?;
     Ok(events.filter_map(async |event| match event {
         Ok(kube::api::WatchEvent::Modified(lease)) => Some(lease),
         _ => None,
