@@ -1,6 +1,7 @@
 //! `cargo xtask`: builds the workspace, and hands over to the test bed's own command line.
 //!
-//! It has no dependencies, as cargo would build them twice: for it, and with the workspace's features.
+//! It has no dependencies, as cargo would build them twice: for it, and with the workspace's
+//! features.
 
 use std::{
     env, io,

@@ -17,7 +17,8 @@ const PATIENCE: Duration = Duration::from_secs(8);
 /// Dials the member on `node`, and lends the client to `work`.
 ///
 /// The tunnel belongs to this future and to no task of tonic's, so it closes when the future ends
-/// or is dropped, at whatever stage. When the tunnel fails, so does `work`, with the tunnel's cause.
+/// or is dropped, at whatever stage. When the tunnel fails, so does `work`, with the tunnel's
+/// cause.
 pub async fn with_member<T>(
     cluster: &Cluster,
     node: &str,

@@ -93,6 +93,10 @@ impl Election {
 
     fn held_by(&self, identity: &str) -> Value {
         let seconds = self.lease_duration.as_secs_f64().ceil() as i32;
-        json!({"holderIdentity": identity, "leaseDurationSeconds": seconds, "renewTime": MicroTime(Timestamp::now())})
+        json!({
+            "holderIdentity": identity,
+            "leaseDurationSeconds": seconds,
+            "renewTime": MicroTime(Timestamp::now()),
+        })
     }
 }

@@ -92,13 +92,14 @@ impl Session {
                 valid_for: grant.valid_for.try_into().ok(),
             });
             if let Some(responses) = responses.as_ref().filter(|_| answer != answered) {
-                // A client that does not read its answers loses its term, and holds up nothing here.
+                // A client that does not read its answers loses its term, and holds up nothing
+                // here.
                 responses.try_send(Ok(answer.clone())).ok();
                 answered = answer.clone();
             }
 
             tokio::select! {
-                request = requests.message(), if connected => match request.ok().flatten().and_then(|it| it.message) {
+                message = next_message(&mut requests), if connected => match message {
                     Some(Message::Heartbeat(heartbeat)) => {
                         answer.sequence = heartbeat.sequence;
                         candidacy.heartbeat(now());
@@ -114,11 +115,15 @@ impl Session {
                     Outcome::Refused(cause) => {
                         candidacy.write_failed(now());
                         candidacy.disconnected();
-                        responses.take().map(|responses| responses.try_send(Err(Status::failed_precondition(cause))));
+                        if let Some(responses) = responses.take() {
+                            responses.try_send(Err(Status::failed_precondition(cause))).ok();
+                        }
                     }
                     Outcome::Failed { reread } => {
                         candidacy.write_failed(now());
-                        reread.into_iter().for_each(|lease| candidacy.observe(lease.as_ref().map(view), now()));
+                        if let Some(lease) = reread {
+                            candidacy.observe(lease.as_ref().map(view), now());
+                        }
                     }
                 },
                 () = sleep(alarm.unwrap_or_default().saturating_sub(now())), if alarm.is_some() => {}
@@ -167,6 +172,11 @@ impl Session {
                 .and_then(Result::ok),
         }
     }
+}
+
+/// None once the stream has ended or broken.
+async fn next_message(requests: &mut Streaming<CampaignRequest>) -> Option<Message> {
+    requests.message().await.ok()??.message
 }
 
 /// Only for a term's beginning. A running term goes on for as long as it can.

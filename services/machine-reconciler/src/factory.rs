@@ -131,8 +131,8 @@ pub fn unless_there(created: kube::Result<()>) -> kube::Result<()> {
     created.or_else(|error| if is_conflict(&error) { Ok(()) } else { Err(error) })
 }
 
-/// A Machine without a host object or data. Outside a reservation, that is one whose creation landed
-/// late, after an earlier copy had been made and deleted. Nothing would ever complete it.
+/// A Machine without a host object or data. Outside a reservation, that is one whose creation
+/// landed late, after an earlier copy had been made and deleted. Nothing would ever complete it.
 pub fn find_husk(
     world: &World,
     pass: &mut Pass,

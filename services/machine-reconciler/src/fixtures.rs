@@ -35,7 +35,12 @@ pub fn cluster(initialized: bool) -> Arc<Cluster> {
         "demo",
         json!({
             "spec": {"controlPlaneEndpoint": {"host": "demo.example", "port": 6443}},
-            "status": {"initialization": {"infrastructureProvisioned": true, "controlPlaneInitialized": initialized}},
+            "status": {
+                "initialization": {
+                    "infrastructureProvisioned": true,
+                    "controlPlaneInitialized": initialized,
+                },
+            },
         }),
     )
 }
@@ -48,7 +53,10 @@ pub fn control_plane_machine(name: &str, fields: Value) -> Arc<Machine> {
 
 /// The metadata of a member of `demo` that `owner` controls.
 pub fn owned_by(owner: &impl Resource<DynamicType = ()>) -> Value {
-    json!({"ownerReferences": [owner.controller_owner_ref(&())], "labels": {label::CLUSTER_NAME: "demo"}})
+    json!({
+        "ownerReferences": [owner.controller_owner_ref(&())],
+        "labels": {label::CLUSTER_NAME: "demo"},
+    })
 }
 
 pub fn absent() -> Provided {

@@ -18,7 +18,14 @@ pub async fn list(daemons: &Daemons, namespace: String, output: Output) -> anyho
     let token = |leader: &Leader| Some(leader.token).filter(|&token| token != 0);
     Ok(match output {
         Output::Json => {
-            let object = |it: &Leader| json!({"lease": it.lease, "holder": it.identity, "token": token(it), "shards": it.shards});
+            let object = |it: &Leader| {
+                json!({
+                    "lease": it.lease,
+                    "holder": it.identity,
+                    "token": token(it),
+                    "shards": it.shards,
+                })
+            };
             format!("{:#}", json!({"elections": leaders.iter().map(object).collect::<Vec<_>>()}))
         }
         Output::Table => {

@@ -95,7 +95,8 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Demo { keep, options, state } => demo::demo(&state.folder(), options, keep).await,
         Command::Test => interruptible(test::test()).await,
         Command::Up { options, state } => {
-            // A first start that fails leaves nothing behind. A later one leaves the plane as it is.
+            // A first start that fails leaves nothing behind. A later one leaves the plane as it
+            // is.
             let state = state.folder();
             let guard = (!Plane::exists(&state)).then(|| Guard::post(&state)).transpose()?;
             let plane = interruptible(Plane::up(&state, options)).await?;

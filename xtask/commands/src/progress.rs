@@ -1,4 +1,5 @@
-//! Tells what is happening while a cluster is built, from the daemons' logs and the objects' status.
+//! Tells what is happening while a cluster is built, from the daemons' logs and the objects'
+//! status.
 
 use std::{
     collections::HashMap,

@@ -1,4 +1,5 @@
-//! Elections among real processes, while their leaders, connections, coordinators and API server fail.
+//! Elections among real processes, while their leaders, connections, coordinators and API server
+//! fail.
 
 use std::{
     collections::BTreeMap,
@@ -58,7 +59,8 @@ enum Fault {
 
 type Tally = Mutex<BTreeMap<Fault, usize>>;
 
-/// Goes on until there have been that many handovers and each fault has struck, and checks the history.
+/// Goes on until there have been that many handovers and each fault has struck, and checks the
+/// history.
 pub async fn soak(handovers: usize, seed: u64) -> anyhow::Result<()> {
     let bed = Bed::up("soak", Options { simulated: true, replicas: Some(COORDINATORS) }).await?;
     let open = async |number| Election::open(&bed, &format!("election-{number}")).await;

@@ -98,7 +98,10 @@ mod tests {
         let value = BASE64_STANDARD.encode(format!("kubeadm {verb}"));
         call(
             Method::POST,
-            json!({"metadata": {"annotations": {annotation::MACHINE_ID: id}}, "data": {"value": value}}),
+            json!({
+                "metadata": {"annotations": {annotation::MACHINE_ID: id}},
+                "data": {"value": value},
+            }),
         )
     }
 

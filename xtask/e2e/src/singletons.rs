@@ -76,7 +76,8 @@ impl Election {
             while let Ok(Some(line)) = lines.next_line().await {
                 let mut term = parse(&line, pid).expect("the example prints nothing else");
                 if line.starts_with("working") && term.from >= term.until {
-                    // One line may have been begun before a pause. A second is work past the deadline.
+                    // One line may have been begun before a pause. A second is work past the
+                    // deadline.
                     if overrun.replace(term.token) != Some(term.token) {
                         continue;
                     }

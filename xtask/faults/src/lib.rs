@@ -1,5 +1,6 @@
 //! The fault harness. A [`Proxy`] in front of an HTTP API records every call and can spoil one
-//! write. A [`sweep`] learns a scenario's writes, and runs it again with each fault at each of them.
+//! write. A [`sweep`] learns a scenario's writes, and runs it again with each fault at each of
+//! them.
 
 pub mod kubernetes;
 mod proxy;

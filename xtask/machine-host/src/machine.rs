@@ -85,7 +85,8 @@ impl Machine {
     }
 
     pub async fn destroy(&mut self) -> anyhow::Result<()> {
-        // Waiting closes its input, so that it ends from the inside and leaves no orphan to be reaped.
+        // Waiting closes its input, so that it ends from the inside and leaves no orphan to be
+        // reaped.
         if timeout(STOP_TIMEOUT, self.launcher.wait()).await.is_err() {
             self.launcher.kill().await?;
         }
@@ -96,7 +97,8 @@ impl Machine {
 fn launch(host: &Host, folder: &Path, spec: &Spec, namespace: &Namespace) -> io::Result<Child> {
     fs::create_dir_all(folder.join("root"))?;
     fs::write(folder.join("root").join(SPEC), serde_json::to_vec(spec)?)?;
-    // Stored before the cgroups exist, and out of the machine's reach, so that none is lost track of.
+    // Stored before the cgroups exist, and out of the machine's reach, so that none is lost track
+    // of.
     fs::write(folder.join(CGROUPS), serde_json::to_vec(&spec.cgroups)?)?;
     spec.cgroups.iter().try_for_each(|cgroup| cgroups::create(cgroup))?;
     symlink(&host.image, folder.join("image"))?;

@@ -128,7 +128,12 @@ impl State {
         if let Some(member) = member {
             self.etcd.stop(member);
         }
-        let silent = json!({"type": "Ready", "status": "Unknown", "reason": "NodeStatusUnknown", "message": "Kubelet stopped posting node status."});
+        let silent = json!({
+            "type": "Ready",
+            "status": "Unknown",
+            "reason": "NodeStatusUnknown",
+            "message": "Kubelet stopped posting node status.",
+        });
         self.set_ready(&node.key(), silent);
         for (key, _) in node.pods() {
             self.set_ready(&key, json!({"type": "Ready", "status": "False"}));

@@ -14,8 +14,14 @@ const ROLE: &str = "node-role.kubernetes.io/control-plane";
 pub fn founding(configuration: &Value, version: &str) -> Vec<(Key, Value)> {
     let add_on = |app: &str, name: &str, tag: &str| {
         let labels = json!({"k8s-app": app});
-        let pod = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": name, "image": format!("localhost/{name}:{tag}")}]}});
-        json!({"metadata": {"labels": labels}, "spec": {"selector": {"matchLabels": labels}, "template": pod}})
+        let pod = json!({
+            "metadata": {"labels": labels},
+            "spec": {"containers": [{"name": name, "image": format!("localhost/{name}:{tag}")}]},
+        });
+        json!({
+            "metadata": {"labels": labels},
+            "spec": {"selector": {"matchLabels": labels}, "template": pod},
+        })
     };
     let namespace =
         |name| (Key::new("namespaces", "", name), json!({"status": {"phase": "Active"}}));
@@ -63,10 +69,21 @@ impl Node {
             "spec": {"providerID": self.provider_id},
             "status": {
                 "conditions": [node_ready(ready)],
-                "addresses": [{"type": "InternalIP", "address": self.address}, {"type": "Hostname", "address": self.name}],
+                "addresses": [
+                    {"type": "InternalIP", "address": self.address},
+                    {"type": "Hostname", "address": self.name},
+                ],
                 "nodeInfo": {
-                    "architecture": "amd64", "operatingSystem": "linux", "osImage": "simulated", "kubeletVersion": version,
-                    "bootID": "", "containerRuntimeVersion": "", "kernelVersion": "", "kubeProxyVersion": "", "machineID": "", "systemUUID": "",
+                    "architecture": "amd64",
+                    "operatingSystem": "linux",
+                    "osImage": "simulated",
+                    "kubeletVersion": version,
+                    "bootID": "",
+                    "containerRuntimeVersion": "",
+                    "kernelVersion": "",
+                    "kubeProxyVersion": "",
+                    "machineID": "",
+                    "systemUUID": "",
                 },
             },
         });
@@ -84,9 +101,21 @@ impl Node {
     pub fn pods(&self) -> impl Iterator<Item = (Key, Value)> {
         let mirror = |component| {
             let labels = json!({"component": component, "tier": "control-plane"});
-            self.pod(component, json!({"labels": labels, "annotations": {"kubernetes.io/config.mirror": "simulated"}}))
+            self.pod(
+                component,
+                json!({
+                    "labels": labels,
+                    "annotations": {"kubernetes.io/config.mirror": "simulated"},
+                }),
+            )
         };
-        let owner = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "kube-proxy", "uid": "", "controller": true});
+        let owner = json!({
+            "apiVersion": "apps/v1",
+            "kind": "DaemonSet",
+            "name": "kube-proxy",
+            "uid": "",
+            "controller": true,
+        });
         let proxy = self.pod(
             "kube-proxy",
             json!({"labels": {"k8s-app": "kube-proxy"}, "ownerReferences": [owner]}),
@@ -97,7 +126,10 @@ impl Node {
     fn pod(&self, name: &str, metadata: Value) -> (Key, Value) {
         let pod = json!({
             "metadata": metadata,
-            "spec": {"nodeName": self.name, "containers": [{"name": name, "image": format!("localhost/{name}")}]},
+            "spec": {
+                "nodeName": self.name,
+                "containers": [{"name": name, "image": format!("localhost/{name}")}],
+            },
             "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]},
         });
         (Key::new("pods", SYSTEM, &format!("{name}-{}", self.name)), pod)

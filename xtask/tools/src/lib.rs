@@ -42,7 +42,8 @@ impl Draft {
         self.0.path()
     }
 
-    /// Makes its folder `part` appear at `destination`, whole. Another process may have been faster.
+    /// Makes its folder `part` appear at `destination`, whole. Another process may have been
+    /// faster.
     pub fn publish(self, part: &str, destination: &Path) -> io::Result<()> {
         fs::rename(self.path().join(part), destination)
             .or_else(|error| if destination.exists() { Ok(()) } else { Err(error) })

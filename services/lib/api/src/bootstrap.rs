@@ -32,7 +32,10 @@ pub struct KubeadmConfigSpec {
     /// Shell commands to run after kubeadm, whether or not it succeeded.
     pub post_kubeadm_commands: Vec<String>,
     /// The format of the bootstrap data.
-    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == 'cloud-config'", "message": "Slipway supports only cloud-config"}]))]
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "self == 'cloud-config'",
+        "message": "Slipway supports only cloud-config",
+    }]))]
     pub format: Option<String>,
     /// kubeadm's log level.
     pub verbosity: Option<i32>,

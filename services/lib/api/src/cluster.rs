@@ -16,8 +16,14 @@ use crate::{
 #[kube(status = "ClusterStatus", shortname = "cl", derive = "Default")]
 #[kube(doc = "A Kubernetes cluster: its infrastructure, control plane and workers.")]
 #[schemars(extend("x-kubernetes-validations" = [
-    {"rule": "!has(oldSelf.infrastructureRef) || has(self.infrastructureRef)", "message": "infrastructureRef cannot be removed"},
-    {"rule": "!has(oldSelf.controlPlaneRef) || has(self.controlPlaneRef)", "message": "controlPlaneRef cannot be removed"},
+    {
+        "rule": "!has(oldSelf.infrastructureRef) || has(self.infrastructureRef)",
+        "message": "infrastructureRef cannot be removed",
+    },
+    {
+        "rule": "!has(oldSelf.controlPlaneRef) || has(self.controlPlaneRef)",
+        "message": "controlPlaneRef cannot be removed",
+    },
 ]))]
 pub struct ClusterSpec {
     /// Stops all work on the cluster and its objects, deletion included.

@@ -17,7 +17,10 @@ use crate::{
 pub struct KubeadmControlPlaneSpec {
     /// How many Machines to keep. The default is 1.
     #[schemars(range(min = 1))]
-    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self % 2 == 1", "message": "must be odd, because each Machine runs an etcd member"}]))]
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "self % 2 == 1",
+        "message": "must be odd, because each Machine runs an etcd member",
+    }]))]
     pub replicas: Option<i32>,
     /// The Kubernetes version, such as v1.34.3.
     #[schemars(pattern(VERSION_PATTERN))]

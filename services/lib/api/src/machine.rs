@@ -28,7 +28,10 @@ pub fn with_v(version: &str) -> String {
 pub struct MachineSpec {
     /// The Cluster that the Machine belongs to, in the same namespace.
     #[schemars(length(min = 1, max = 63))]
-    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "cannot be changed"}]))]
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "self == oldSelf",
+        "message": "cannot be changed",
+    }]))]
     pub cluster_name: String,
     /// Where the data that turns the host into a Node comes from.
     pub bootstrap: Bootstrap,
@@ -50,7 +53,10 @@ pub struct MachineSpec {
 
 #[apply(model)]
 #[schemars(extend("x-kubernetes-validations" = [
-    {"rule": "has(self.configRef) || has(self.dataSecretName)", "message": "needs configRef or dataSecretName"},
+    {
+        "rule": "has(self.configRef) || has(self.dataSecretName)",
+        "message": "needs configRef or dataSecretName",
+    },
 ]))]
 pub struct Bootstrap {
     /// The object that generates the data.

@@ -49,7 +49,10 @@ pub enum DeploymentPhase {
 #[kube(status = "GroupStatus", shortname = "ms", derive = "Default")]
 #[kube(doc = "A number of Machines made from one template.")]
 #[schemars(extend("x-kubernetes-validations" = [
-    {"rule": "self.clusterName == self.template.spec.clusterName", "message": "clusterName and template.spec.clusterName must be equal"},
+    {
+        "rule": "self.clusterName == self.template.spec.clusterName",
+        "message": "clusterName and template.spec.clusterName must be equal",
+    },
 ]))]
 pub struct MachineSetSpec {
     /// The Cluster that the Machines belong to, in the same namespace.

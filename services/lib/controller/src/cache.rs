@@ -131,7 +131,8 @@ impl<K: Kind> Cache<K> {
         let mut object = json!({
             "apiVersion": K::api_version(self.kind()),
             "kind": K::kind(self.kind()),
-            // No stored object has this version, so one that exists is a conflict and stays as it is.
+            // No stored object has this version, so one that exists is a conflict and stays as it
+            // is.
             "metadata": ObjectMeta { resource_version: Some("1".into()), ..metadata },
         });
         if spec.as_object().is_some_and(|fields| !fields.is_empty()) {

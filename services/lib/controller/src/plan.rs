@@ -13,8 +13,8 @@ pub enum Next<Step, Reason> {
     Wait(Reason),
 }
 
-/// A plan is a list of stages joined by `?`. Each one is satisfied, or ends the plan with what comes
-/// next. When all are satisfied, the object is settled.
+/// A plan is a list of stages joined by `?`. Each one is satisfied, or ends the plan with what
+/// comes next. When all are satisfied, the object is settled.
 pub type Plan<Step, Reason, T = ()> = Result<T, Next<Step, Reason>>;
 
 impl<Step, Reason> From<Reason> for Next<Step, Reason> {

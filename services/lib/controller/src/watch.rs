@@ -87,7 +87,8 @@ impl<K: Kind> Watch<K> {
         }
     }
 
-    /// Like [`Cache::refresh`], but also returns if the watch cannot be read until it has listed again.
+    /// Like [`Cache::refresh`], but also returns if the watch cannot be read until it has listed
+    /// again.
     pub async fn refresh(&self) {
         let unreadable = async {
             loop {
@@ -107,7 +108,8 @@ impl<K: Kind> Watch<K> {
 }
 
 impl<K: Kind> Cache<K> {
-    /// Returns if the watch is refused for good, as when its CRD or its permission has been removed.
+    /// Returns if the watch is refused for good, as when its CRD or its permission has been
+    /// removed.
     pub async fn broken(&self) -> anyhow::Error {
         loop {
             let mut pass = Pass::default();

@@ -46,8 +46,9 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    /// Sets the work that starts last and stops first, when the token that it is given is cancelled.
-    /// If it ends sooner, so does the daemon. It is up to the work to declare the daemon ready.
+    /// Sets the work that starts last and stops first, when the token that it is given is
+    /// cancelled. If it ends sooner, so does the daemon. It is up to the work to declare the daemon
+    /// ready.
     pub fn work<F>(
         &mut self,
         name: &'static str,

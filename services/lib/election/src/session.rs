@@ -74,6 +74,7 @@ impl Session {
         tenure: &mut Tenure,
     ) -> Result<Infallible, Status> {
         let too_slow = || Status::deadline_exceeded("the coordinator did not answer in time");
+        let ended = || Status::aborted("the coordinator ended the session");
         let (requests, outgoing) = mpsc::channel(8);
         let send = |message| {
             requests.try_send(CampaignRequest { message: Some(message) }).map_err(|_| too_slow())
@@ -109,7 +110,7 @@ impl Session {
                     send(Message::Heartbeat(Heartbeat { sequence: tenure.heartbeat(now()) }))?;
                     continue;
                 }
-                response = responses.message() => response?.ok_or_else(|| Status::aborted("the coordinator ended the session"))?,
+                response = responses.message() => response?.ok_or_else(ended)?,
                 () = sleep(time_left(tenure, answered)) => return Err(too_slow()),
             };
             answered = now();

@@ -86,7 +86,10 @@ mod tests {
     fn render(control_plane: bool, spec: Value, data: fn(&Bootstrap) -> String) -> Value {
         let cluster = serde_json::from_value(json!({"metadata": {"name": "demo"}, "spec": {
             "controlPlaneEndpoint": {"host": "fd00::1", "port": 443},
-            "clusterNetwork": {"apiServerPort": 8443, "pods": {"cidrBlocks": ["10.1.0.0/16", "fd01::/48"]}},
+            "clusterNetwork": {
+                "apiServerPort": 8443,
+                "pods": {"cidrBlocks": ["10.1.0.0/16", "fd01::/48"]},
+            },
         }}));
         let mut machine = Machine::default();
         machine.spec.version = Some("1.34.3".into());

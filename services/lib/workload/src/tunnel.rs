@@ -14,7 +14,8 @@ type Complaint = Pin<Box<dyn Future<Output = Option<String>> + Send>>;
 
 /// A byte stream to a port of a Pod. Dropping it closes the WebSocket and ends its task.
 ///
-/// It opens even if nothing listens on the port; the first read then fails with the kubelet's words.
+/// It opens even if nothing listens on the port; the first read then fails with the kubelet's
+/// words.
 pub struct Tunnel {
     stream: DuplexStream,
     complaint: Option<Complaint>,

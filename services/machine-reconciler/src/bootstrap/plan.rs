@@ -115,7 +115,10 @@ mod tests {
     use crate::fixtures::*;
 
     fn machine() -> Value {
-        json!({"metadata": {"annotations": {annotation::MACHINE_ID: "new"}}, "spec": {"version": "v1.34.3"}})
+        json!({
+            "metadata": {"annotations": {annotation::MACHINE_ID: "new"}},
+            "spec": {"version": "v1.34.3"},
+        })
     }
 
     fn observed(machine: Arc<Machine>, initialized: bool) -> Observed {

@@ -99,7 +99,8 @@ pub async fn act(
     Ok(())
 }
 
-/// The grant is read before the probe, so that what the probe saw cannot be credited to a later one.
+/// The grant is read before the probe, so that what the probe saw cannot be credited to a later
+/// one.
 async fn check_initialized(world: &World, o: &Observed, cluster: &Cluster) -> anyhow::Result<bool> {
     let Key { namespace, name } = Key::of(cluster);
     let request = GetLockRequest { namespace: namespace.clone(), cluster: name.clone() };

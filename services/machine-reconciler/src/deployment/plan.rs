@@ -67,10 +67,15 @@ pub fn is_current(deployment: &MachineDeployment, set: &MachineSet) -> bool {
     set_spec(deployment, "").template.spec == set.spec.template.spec
 }
 
-/// The patch for what a set can change in place. Its selector stays, as its Machines keep their labels.
+/// The patch for what a set can change in place. Its selector stays, as its Machines keep their
+/// labels.
 fn changes(deployment: &MachineDeployment, set: &MachineSet) -> Option<Value> {
     let wanted = set_spec(deployment, set.label(label::TEMPLATE_HASH).unwrap_or_default());
-    let mutable = |spec: &MachineSetSpec| json!({"spec": {"replicas": spec.replicas, "template": {"metadata": spec.template.metadata}}});
+    let mutable = |spec: &MachineSetSpec| {
+        json!({
+            "spec": {"replicas": spec.replicas, "template": {"metadata": spec.template.metadata}},
+        })
+    };
     difference(&mutable(&set.spec), &mutable(&wanted))
 }
 
@@ -119,17 +124,28 @@ mod tests {
         let cluster = cluster(true);
         let mut metadata = owned_by(&*cluster);
         metadata["finalizers"] = json!([finalizer::MACHINE_DEPLOYMENT]);
-        let spec = json!({"clusterName": "demo", "replicas": 0, "template": {"spec": {"version": "1.34.3"}}});
+        let spec = json!({
+            "clusterName": "demo",
+            "replicas": 0,
+            "template": {"spec": {"version": "1.34.3"}},
+        });
         let deployment: Arc<MachineDeployment> =
             object("md", json!({"metadata": metadata, "spec": spec}));
-        let set = json!({"metadata": {"labels": {label::TEMPLATE_HASH: "h"}}, "spec": set_spec(&deployment, "h")});
+        let set = json!({
+            "metadata": {"labels": {label::TEMPLATE_HASH: "h"}},
+            "spec": set_spec(&deployment, "h"),
+        });
         Observed { sets: vec![object("set", set)], cluster: Some(cluster), deployment }
     }
 
     #[test]
     fn an_empty_selector_selects_by_the_deployments_name() {
         let spec = &with_its_set().sets[0].spec;
-        let expected = json!({label::CLUSTER_NAME: "demo", label::DEPLOYMENT_NAME: "md", label::TEMPLATE_HASH: "h"});
+        let expected = json!({
+            label::CLUSTER_NAME: "demo",
+            label::DEPLOYMENT_NAME: "md",
+            label::TEMPLATE_HASH: "h",
+        });
         assert_eq!(json!(spec.selector)["matchLabels"], expected);
         assert_eq!(json!(spec.template.metadata)["labels"], expected);
     }

@@ -29,7 +29,8 @@ pub struct Observed {
     node: Option<Result<Arc<Node>, Reason>>,
     /// Known only for a Machine of a MachineDeployment. A control plane judges its own.
     up_to_date: Option<bool>,
-    /// The cluster is going, and no control plane is left that would lift its hook from the Machine.
+    /// The cluster is going, and no control plane is left that would lift its hook from the
+    /// Machine.
     abandoned: bool,
 }
 

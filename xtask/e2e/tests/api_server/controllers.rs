@@ -181,13 +181,23 @@ async fn the_founders_data_reaches_no_second_host() -> Result<()> {
     Example::sized(1, 0)?.apply(&workload).await?;
     workload.built().await?;
     let founder = control_plane_machines(&workload).await?.remove(0);
-    let host = |name: &str| json!({"apiVersion": "infrastructure.cluster.x-k8s.io/v1alpha1", "kind": "LocalMachine", "metadata": {"name": name}});
+    let host = |name: &str| {
+        json!({
+            "apiVersion": "infrastructure.cluster.x-k8s.io/v1alpha1",
+            "kind": "LocalMachine",
+            "metadata": {"name": name},
+        })
+    };
 
     let mut copy = json!(founder);
     copy["metadata"] = json!({"name": "copy", "annotations": founder.annotations()});
     json_patch::merge(
         &mut copy["spec"],
-        &json!({"providerID": null, "infrastructureRef": {"name": "copy"}, "bootstrap": {"configRef": null}}),
+        &json!({
+            "providerID": null,
+            "infrastructureRef": {"name": "copy"},
+            "bootstrap": {"configRef": null},
+        }),
     );
     Example(vec![host("copy"), copy]).apply(&workload).await?;
     reports(&workload, "machine/copy", "Settled", "is another Machine's").await?;
@@ -234,7 +244,13 @@ async fn an_apply_that_is_meant_to_create_never_changes_what_exists() -> Result<
 async fn fields_that_slipway_does_not_know_are_kept_and_an_idle_cluster_costs_no_write()
 -> Result<()> {
     let bed = Bed::simulated("unknown-fields").await?;
-    let add = |part| json!({"op": "add", "path": format!("/spec/versions/0/schema/openAPIV3Schema/properties/{part}/properties/later"), "value": {"type": "string"}});
+    let add = |part| {
+        json!({
+            "op": "add",
+            "path": format!("/spec/versions/0/schema/openAPIV3Schema/properties/{part}/properties/later"),
+            "value": {"type": "string"},
+        })
+    };
     bed.kubectl(
         &[
             "patch",

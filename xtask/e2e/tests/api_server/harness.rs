@@ -24,7 +24,11 @@ impl Scenario for OneMachine {
     async fn run(&self, scope: &str) -> Result<()> {
         Workload::new(&self.plane, scope).await?;
         let reference = json!({"apiGroup": "example.com", "kind": "Thing", "name": "it"});
-        let spec = json!({"clusterName": "none", "bootstrap": {"dataSecretName": "it"}, "infrastructureRef": reference});
+        let spec = json!({
+            "clusterName": "none",
+            "bootstrap": {"dataSecretName": "it"},
+            "infrastructureRef": reference,
+        });
         let machine: Machine =
             serde_json::from_value(json!({"metadata": self.metadata, "spec": spec}))?;
         let machines = Api::namespaced(self.through_proxy.clone(), scope);

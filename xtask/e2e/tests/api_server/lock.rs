@@ -37,7 +37,12 @@ impl Contest {
 
     async fn cluster(&self, annotations: Value) -> Result<()> {
         let metadata = json!({"name": "demo", "annotations": annotations});
-        let cluster = json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Cluster", "metadata": metadata, "spec": {"paused": true}});
+        let cluster = json!({
+            "apiVersion": "cluster.x-k8s.io/v1beta2",
+            "kind": "Cluster",
+            "metadata": metadata,
+            "spec": {"paused": true},
+        });
         Example(vec![cluster]).apply(&self.workload).await
     }
 
@@ -51,7 +56,11 @@ impl Contest {
                 "labels": {label::CLUSTER_NAME: "demo", label::CONTROL_PLANE: ""},
                 "annotations": {annotation::MACHINE_ID: name, annotation::PAUSED: ""},
             },
-            "spec": {"clusterName": "demo", "bootstrap": {"configRef": reference}, "infrastructureRef": reference},
+            "spec": {
+                "clusterName": "demo",
+                "bootstrap": {"configRef": reference},
+                "infrastructureRef": reference,
+            },
         });
         Example(vec![machine]).apply(&self.workload).await?;
         let uid = self.workload.api::<Machine>().get(name).await?.uid().unwrap();

@@ -71,8 +71,22 @@ async fn a_panic_in_one_pass_fails_only_that_object_which_is_tried_again() -> Re
         Default::default(),
     ));
     for (name, times) in [("bad", 3), ("good", 1)] {
-        let spec = json!({"clusterName": "none", "bootstrap": {"dataSecretName": "it"}, "infrastructureRef": {"apiGroup": "example.com", "kind": "Thing", "name": "it"}});
-        workload.apply(&json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Machine", "metadata": {"name": name}, "spec": spec}).to_string()).await?;
+        let spec = json!({
+            "clusterName": "none",
+            "bootstrap": {"dataSecretName": "it"},
+            "infrastructureRef": {"apiGroup": "example.com", "kind": "Thing", "name": "it"},
+        });
+        workload
+            .apply(
+                &json!({
+                    "apiVersion": "cluster.x-k8s.io/v1beta2",
+                    "kind": "Machine",
+                    "metadata": {"name": name},
+                    "spec": spec,
+                })
+                .to_string(),
+            )
+            .await?;
         for _ in 0..times {
             while timeout(Duration::from_secs(30), looks.recv()).await?.unwrap() != name {}
         }

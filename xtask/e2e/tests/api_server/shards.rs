@@ -118,7 +118,8 @@ async fn each_cluster_has_one_replica_and_only_a_leavers_or_joiners_share_moves(
     assert_eq!(work.iter().map(BTreeSet::len).sum::<usize>(), 12, "{work:?}");
     assert!(work.iter().all(|namespaces| namespaces.len() < 12), "{work:?}");
 
-    // With 12 clusters and 256 shards, only the members' Leases and the API server's own are written.
+    // With 12 clusters and 256 shards, only the members' Leases and the API server's own are
+    // written.
     tokio::time::sleep(Duration::from_secs(2)).await;
     let before = bed.writes().await?;
     tokio::time::sleep(Duration::from_secs(4)).await;

@@ -75,8 +75,21 @@ pub async fn a_wrong_token_or_ca_hash_fails_the_join(workload: &Workload) -> any
         ("hash", json!({"caCertHashes": [format!("sha256:{:064}", 0)]}), "pinned"),
     ];
     for (name, discovery, _) in &cases {
-        let reference = |group, kind| json!({"apiGroup": format!("{group}.cluster.x-k8s.io"), "kind": kind, "name": name});
-        let object = |version, kind, spec| json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec});
+        let reference = |group, kind| {
+            json!({
+                "apiGroup": format!("{group}.cluster.x-k8s.io"),
+                "kind": kind,
+                "name": name,
+            })
+        };
+        let object = |version, kind, spec| {
+            json!({
+                "apiVersion": version,
+                "kind": kind,
+                "metadata": {"name": name},
+                "spec": spec,
+            })
+        };
         let documents = vec![
             object("infrastructure.cluster.x-k8s.io/v1alpha1", "LocalMachine", json!({})),
             object(

@@ -24,7 +24,11 @@ cni = {{ bin_dir = "/opt/bin/cni", conf_dir = "/etc/cni/net.d" }}
     // The hub routes each machine's range to it, so no Pod has to set the network up.
     let cni = json!({"cniVersion": "1.0.0", "name": "pods", "plugins": [{
         "type": "ptp",
-        "ipam": {"type": "host-local", "ranges": [[{"subnet": pod_range(address)}]], "routes": [{"dst": "0.0.0.0/0"}]},
+        "ipam": {
+            "type": "host-local",
+            "ranges": [[{"subnet": pod_range(address)}]],
+            "routes": [{"dst": "0.0.0.0/0"}],
+        },
     }]});
     let files = [
         ("etc/containerd/config.toml", containerd),

@@ -51,18 +51,43 @@ pub fn groups() -> Value {
         let version = json!({"groupVersion": api_version, "version": version});
         Some(json!({"name": name, "versions": [version], "preferredVersion": version}))
     };
-    json!({"kind": "APIGroupList", "apiVersion": "v1", "groups": versions.into_iter().filter_map(group).collect::<Vec<_>>()})
+    json!({
+        "kind": "APIGroupList",
+        "apiVersion": "v1",
+        "groups": versions.into_iter().filter_map(group).collect::<Vec<_>>(),
+    })
 }
 
 pub fn resources(api_version: &str) -> Option<Value> {
     let verbs = ["create", "delete", "get", "list", "patch", "update", "watch"];
-    let resource = |kind: &Kind| json!({"name": kind.plural, "singularName": kind.kind.to_lowercase(), "kind": kind.kind, "namespaced": kind.namespaced, "verbs": verbs});
+    let resource = |kind: &Kind| {
+        json!({
+            "name": kind.plural,
+            "singularName": kind.kind.to_lowercase(),
+            "kind": kind.kind,
+            "namespaced": kind.namespaced,
+            "verbs": verbs,
+        })
+    };
     let mut resources: Vec<_> =
         KINDS.iter().filter(|kind| kind.api_version == api_version).map(resource).collect();
     if api_version == "v1" {
         resources.push(json!({
-            "name": "pods/eviction", "singularName": "", "group": "policy", "version": "v1", "kind": "Eviction", "namespaced": true, "verbs": ["create"],
+            "name": "pods/eviction",
+            "singularName": "",
+            "group": "policy",
+            "version": "v1",
+            "kind": "Eviction",
+            "namespaced": true,
+            "verbs": ["create"],
         }));
     }
-    (!resources.is_empty()).then(|| json!({"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": api_version, "resources": resources}))
+    (!resources.is_empty()).then(|| {
+        json!({
+            "kind": "APIResourceList",
+            "apiVersion": "v1",
+            "groupVersion": api_version,
+            "resources": resources,
+        })
+    })
 }

@@ -155,7 +155,14 @@ impl Failure {
 
     fn status(&self) -> Value {
         let Self(code, reason, message) = self;
-        json!({"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": code.as_u16(), "reason": reason, "message": message})
+        json!({
+            "kind": "Status",
+            "apiVersion": "v1",
+            "status": "Failure",
+            "code": code.as_u16(),
+            "reason": reason,
+            "message": message,
+        })
     }
 }
 

@@ -50,8 +50,18 @@ impl Call {
             }
         };
         if streaming_list {
-            let metadata = json!({"resourceVersion": version.to_string(), "annotations": {"k8s.io/initial-events-end": "true"}});
-            initial += &event("BOOKMARK", &view.one(json!({"kind": self.kind.kind, "apiVersion": self.kind.api_version, "metadata": metadata})));
+            let metadata = json!({
+                "resourceVersion": version.to_string(),
+                "annotations": {"k8s.io/initial-events-end": "true"},
+            });
+            initial += &event(
+                "BOOKMARK",
+                &view.one(json!({
+                    "kind": self.kind.kind,
+                    "apiVersion": self.kind.api_version,
+                    "metadata": metadata,
+                })),
+            );
         }
 
         let watch = Watch {

@@ -81,7 +81,10 @@ impl Store {
         if kind.namespaced {
             metadata["namespace"] = json!(key.namespace);
         }
-        let fresh = json!({"uid": format!("{:032x}", rand::random::<u128>()), "creationTimestamp": format!("{:.0}", Timestamp::now())});
+        let fresh = json!({
+            "uid": format!("{:032x}", rand::random::<u128>()),
+            "creationTimestamp": format!("{:.0}", Timestamp::now()),
+        });
         for field in ["uid", "creationTimestamp", "resourceVersion"] {
             metadata[field] = old.as_ref().map_or(&fresh, |old| &old["metadata"])[field].clone();
         }

@@ -24,7 +24,11 @@ impl View {
     pub fn one(self, object: Value) -> Value {
         match self {
             Self::Metadata => {
-                json!({"kind": "PartialObjectMetadata", "apiVersion": "meta.k8s.io/v1", "metadata": object["metadata"]})
+                json!({
+                    "kind": "PartialObjectMetadata",
+                    "apiVersion": "meta.k8s.io/v1",
+                    "metadata": object["metadata"],
+                })
             }
             Self::Whole | Self::Table => object,
         }
@@ -58,10 +62,21 @@ fn node_table(metadata: Value, nodes: &[Value]) -> Value {
     let columns =
         ["Name", "Status", "Roles", "Version"].map(|name| json!({"name": name, "type": "string"}));
     let rows: Vec<_> = nodes.iter().map(row).collect();
-    json!({"kind": "Table", "apiVersion": "meta.k8s.io/v1", "metadata": metadata, "columnDefinitions": columns, "rows": rows})
+    json!({
+        "kind": "Table",
+        "apiVersion": "meta.k8s.io/v1",
+        "metadata": metadata,
+        "columnDefinitions": columns,
+        "rows": rows,
+    })
 }
 
 pub fn version(version: &str) -> Value {
     let mut parts = version.trim_start_matches('v').split('.');
-    json!({"major": parts.next(), "minor": parts.next(), "gitVersion": version, "platform": "linux/amd64"})
+    json!({
+        "major": parts.next(),
+        "minor": parts.next(),
+        "gitVersion": version,
+        "platform": "linux/amd64",
+    })
 }

@@ -72,7 +72,8 @@ impl Plane {
     }
 }
 
-/// Asks by the socket, which needs no password. Only a back end that has crashed leaves work for sudo.
+/// Asks by the socket, which needs no password. Only a back end that has crashed leaves work for
+/// sudo.
 pub async fn stop(state: &Path) -> anyhow::Result<()> {
     let (process, backend) = (Process::new(state, REAL), hosts::Client(state.into()));
     eventually(30, async || if process.pid().is_some() { backend.stop().await } else { Ok(()) })

@@ -152,7 +152,10 @@ impl Plane {
         let server =
             self.detours.get(daemon).cloned().unwrap_or(format!("https://{}", self.api_server()));
         let kubeconfig = json!({
-            "clusters": [{"name": "it", "cluster": {"server": server, "certificate-authority": ca}}],
+            "clusters": [{
+                "name": "it",
+                "cluster": {"server": server, "certificate-authority": ca},
+            }],
             "users": [{"name": "it", "user": {"token": self.token(NAMESPACE, daemon, &[]).await?}}],
             "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
             "current-context": "it",

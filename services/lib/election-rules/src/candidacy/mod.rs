@@ -1,7 +1,8 @@
 //! The coordinator's side: one connection of one candidate, in one election.
 //!
 //! No two candidates are ever within their deadlines at once: a grant never reaches past the
-//! session's timeout or the Lease's renew deadline, and the Lease passes on only after one of those.
+//! session's timeout or the Lease's renew deadline, and the Lease passes on only after one of
+//! those.
 
 #[cfg(test)]
 mod tests;
