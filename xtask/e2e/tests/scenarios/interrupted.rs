@@ -41,6 +41,9 @@ pub async fn leaves_nothing(simulated: bool) -> anyhow::Result<()> {
         let mut demo = demo.process_group(0).stdout(Stdio::piped()).spawn()?;
         let mut lines = BufReader::new(demo.stdout.take().unwrap()).lines();
         while !lines.next_line().await?.expect("the demo has ended").contains(cue) {}
+        // A simulated demo would be over before we had looked at it.
+        let group = Pid::from_raw(demo.id().unwrap().cast_signed());
+        killpg(group, Signal::SIGSTOP)?;
 
         let machines = fs::read_dir(state.join("machines")).into_iter().flatten().flatten();
         let machines: Vec<_> = machines.map(|machine| machine.path()).collect();
@@ -55,7 +58,8 @@ pub async fn leaves_nothing(simulated: bool) -> anyhow::Result<()> {
         let cgroups: Vec<_> = listed.flatten().collect();
         let state_text = state.display().to_string();
         assert!(!survivors(&state_text, &instances).is_empty());
-        killpg(Pid::from_raw(demo.id().unwrap().cast_signed()), signal)?;
+        killpg(group, signal)?;
+        killpg(group, Signal::SIGCONT).ok();
         assert_eq!(demo.wait().await?.code(), (signal == Signal::SIGINT).then_some(130));
 
         let gone = async || {
