@@ -87,13 +87,16 @@ metadata:
 rules:
   - apiGroups: [cluster.x-k8s.io]
     resources: [clusters]
-    verbs: [get, patch]
+    verbs: [get, list, watch, patch]
   - apiGroups: [cluster.x-k8s.io]
     resources: [machines]
-    verbs: [get, list]
+    verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [get, create, patch, delete]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -127,7 +130,10 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get]
+    verbs: [get, list, watch]
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [clusters]
+    verbs: [get, list, watch, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -142,7 +148,7 @@ kind: ClusterRole
 metadata:
   name: slipway:machine-reconciler
 rules:
-  - apiGroups: [cluster.x-k8s.io, bootstrap.cluster.x-k8s.io, controlplane.cluster.x-k8s.io, infrastructure.cluster.x-k8s.io]
+  - apiGroups: [cluster.x-k8s.io, addons.cluster.x-k8s.io, bootstrap.cluster.x-k8s.io, controlplane.cluster.x-k8s.io, infrastructure.cluster.x-k8s.io]
     resources: ["*"]
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [apiextensions.k8s.io]
@@ -150,13 +156,16 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, list, watch, create]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch, patch]
   - apiGroups: [slipway.dev]
     resources: [initlocks]
     verbs: [get, update]
   - apiGroups: [slipway.dev]
     resources: [etcdmembers]
-    verbs: [get]
+    verbs: [get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -26,6 +26,7 @@ pub mod lock {
                 State::Free => write!(f, "free"),
                 State::Held => write!(f, "held by Machine {holder}"),
                 State::Issued => write!(f, "issued to Machine {holder}"),
+                State::Revoked => write!(f, "revoked from Machine {holder}"),
                 State::Initialized => write!(f, "closed, as the cluster has been initialized"),
                 State::Unrecorded => {
                     write!(f, "withheld, as a control-plane Machine may be running")

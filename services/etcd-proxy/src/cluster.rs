@@ -1,66 +1,101 @@
-//! The way into one workload cluster's etcd, from that cluster's Secrets.
+//! One workload cluster, and the connections that its callers share.
 
-use std::time::{Duration, SystemTime};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use k8s_openapi::api::core::v1::{Pod, Secret};
-use kube::{Api, Client, ResourceExt, api::ListParams};
-use slipway_api::secret::Purpose;
-use slipway_apiserver::explain;
-use slipway_kubeadm::pki::{KeyPair, Subject};
-use tonic::{
-    Status,
-    transport::{Certificate, ClientTlsConfig, Identity},
+use parking_lot::Mutex;
+use slipway_controller::Key;
+use tokio::{
+    sync::{Notify, OnceCell},
+    time::{Instant, timeout},
+};
+use tonic::Status;
+
+use crate::{
+    connection::Connection, ending::Ending, limits::Quota, route::Route, settings::Timeouts,
+    survey::Survey,
 };
 
-const CLIENT: Subject = Subject {
-    name: "slipway-etcd-proxy",
-    group: None,
-    hosts: &[],
-    valid_for: Duration::from_secs(3600),
-};
-/// kubeadm names the static Pod after its Node, and the member too.
-pub const POD_PREFIX: &str = "etcd-";
+/// How long connections stay beside the cluster's one. It bridges a caller who polls eagerly.
+pub const SPARE_IDLE: Duration = Duration::from_secs(3);
 
 pub struct Cluster {
-    pub pods: Api<Pod>,
-    pub tls: ClientTlsConfig,
+    pub key: Key,
+    pub route: Route,
+    pub timeouts: Timeouts,
+    pub connections: Quota,
+    pub streams: Quota,
+    /// Comes when its Secrets change or go.
+    pub ending: Ending,
+    pub last_survey: Mutex<Option<Survey>>,
+    /// Told when a connection may be due for closing sooner than was thought.
+    pub rearranged: Notify,
+    /// By Node.
+    pub shared: Mutex<HashMap<String, Shared>>,
+}
+
+pub struct Shared {
+    /// Whoever comes first dials, and the others wait for that.
+    cell: Arc<OnceCell<Connection>>,
+    used: Instant,
+}
+
+pub async fn within<T>(
+    patience: Duration,
+    work: impl Future<Output = Result<T, Status>>,
+) -> Result<T, Status> {
+    let late = |_| Status::unavailable(format!("no answer within {patience:?}"));
+    timeout(patience, work).await.map_err(late)?
 }
 
 impl Cluster {
-    pub async fn load(management: &Client, namespace: &str, name: &str) -> Result<Self, Status> {
-        let secrets = Api::<Secret>::namespaced(management.clone(), namespace);
-        let read = async |purpose: Purpose| match secrets.get_opt(&purpose.name(name)).await {
-            Ok(Some(secret)) => Ok(secret),
-            Ok(None) => Err(Status::not_found(format!(
-                "there is no Secret {namespace}/{}",
-                purpose.name(name)
-            ))),
-            Err(error) => Err(Status::unavailable(explain(&error))),
+    /// Makes a call on the shared connection to the member on `node`, dialling it if need be.
+    pub async fn call<T, F>(
+        &self,
+        node: &str,
+        patience: Duration,
+        work: impl FnOnce(etcd_client::Client) -> F,
+    ) -> Result<T, Status>
+    where
+        F: Future<Output = Result<T, etcd_client::Error>>,
+    {
+        let cell = self.cell(node);
+        let dial = async || {
+            self.rearranged.notify_one();
+            Box::pin(Connection::dial(&self.route, node, self.connections.take()?)).await
         };
-        let (kubeconfig, ca) = tokio::try_join!(read(Purpose::Kubeconfig), read(Purpose::Etcd))?;
-        let unusable = |secret: &Secret, cause| {
-            Status::failed_precondition(format!("Secret {}: {cause}", secret.name_any()))
-        };
-
-        let client = slipway_workload::client(&kubeconfig)
-            .map_err(|error| unusable(&kubeconfig, explain(&error)))?;
-        let (authority, identity) = KeyPair::from_secret(&ca)
-            .and_then(|authority| Ok((authority.issue(&CLIENT, SystemTime::now())?, authority)))
-            .map(|(identity, authority)| (authority.certificate, identity))
-            .map_err(|error| unusable(&ca, explain(&error)))?;
-        let tls = ClientTlsConfig::new()
-            .ca_certificate(Certificate::from_pem(authority))
-            .identity(Identity::from_pem(identity.certificate, identity.key));
-        Ok(Self { pods: Api::namespaced(client, "kube-system"), tls })
+        let called =
+            within(patience, async { cell.get_or_try_init(dial).await?.call(work).await }).await;
+        // The next call gets a new connection, and perhaps another API server with it.
+        if called.is_err() && cell.initialized() {
+            self.shared.lock().retain(|_, shared| !Arc::ptr_eq(&shared.cell, &cell));
+        }
+        called
     }
 
-    /// The names of the Nodes that have an etcd Pod.
-    pub async fn nodes(&self) -> Result<Vec<String>, kube::Error> {
-        let params = ListParams::default().labels("component=etcd,tier=control-plane");
-        let pods = self.pods.list_metadata(&params).await?;
-        Ok(pods
-            .iter()
-            .filter_map(|pod| Some(pod.name_any().strip_prefix(POD_PREFIX)?.into()))
-            .collect())
+    pub fn is_connected(&self, node: &str) -> bool {
+        self.shared.lock().get(node).and_then(|it| it.cell.get()).is_some_and(Connection::is_open)
+    }
+
+    fn cell(&self, node: &str) -> Arc<OnceCell<Connection>> {
+        let mut shared = self.shared.lock();
+        let cell = shared.remove(node).map(|shared| shared.cell);
+        let cell =
+            cell.filter(|cell| cell.get().is_none_or(Connection::is_open)).unwrap_or_default();
+        shared.insert(node.into(), Shared { cell: cell.clone(), used: Instant::now() });
+        cell
+    }
+
+    /// Closes what has been idle too long: the connection to `home` after `idle`, and the others
+    /// sooner. Returns how soon to do so again, or none if no connection is left.
+    pub fn close_idle(&self, idle: Duration) -> Option<Duration> {
+        let home = self.last_survey.lock().as_ref().map(|survey| survey.home.clone());
+        let left = |node: &String, shared: &Shared| {
+            let allowed = if Some(node) == home.as_ref() { idle } else { idle.min(SPARE_IDLE) };
+            let is_in_use = Arc::strong_count(&shared.cell) > 1;
+            allowed.checked_sub(shared.used.elapsed()).or(is_in_use.then_some(SPARE_IDLE / 10))
+        };
+        let mut shared = self.shared.lock();
+        shared.retain(|node, shared| left(node, shared).is_some());
+        shared.iter().map(|(node, shared)| left(node, shared).unwrap_or_default()).min()
     }
 }

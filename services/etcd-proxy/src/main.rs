@@ -2,23 +2,37 @@
 
 mod cluster;
 mod connection;
+mod data;
+mod ending;
+mod fleet;
+mod limits;
+mod maintenance;
 mod members;
+mod membership;
+mod note;
+mod quorum;
+mod route;
 mod service;
+mod settings;
+mod survey;
 
 use std::process::ExitCode;
 
-use slipway_daemon::NoSettings;
 use slipway_proto::etcd::etcd_service_server::EtcdServiceServer;
 
+use crate::{fleet::Fleet, service::Service, settings::Settings};
+
 fn main() -> ExitCode {
-    slipway_daemon::run(
-        "etcd-proxy",
-        env!("CARGO_PKG_DESCRIPTION"),
-        async |daemon, NoSettings {}| {
-            let service =
-                service::Service { kube: daemon.kube.clone(), access: daemon.access.clone() };
-            daemon.routes.add_service(EtcdServiceServer::new(service));
-            Ok(())
-        },
-    )
+    let about = env!("CARGO_PKG_DESCRIPTION");
+    slipway_daemon::run("etcd-proxy", about, async |daemon, settings: Settings| {
+        let fleet = Fleet::open(daemon, settings).await?;
+        let (access, streams) = (daemon.access.clone(), daemon.streams());
+        daemon.routes.add_service(EtcdServiceServer::new(Service {
+            fleet: fleet.clone(),
+            access,
+            streams,
+        }));
+        daemon.serve_until(async move { fleet.broken().await });
+        Ok(())
+    })
 }

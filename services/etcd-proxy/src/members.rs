@@ -1,63 +1,54 @@
-//! Asks every member how it is, and makes one list of the answers.
+//! What one member says, and one list made of all their answers.
 
 use std::collections::BTreeMap;
 
 use etcd_client::{AlarmAction, AlarmType};
-use futures::future::join_all;
-use slipway_apiserver::explain;
 use slipway_proto::etcd::Member;
-use tracing::{Instrument, info_span};
-
-use crate::{cluster::Cluster, connection::with_member};
 
 /// What one member says about itself and the others.
 #[derive(Clone, Default)]
-struct Answer {
-    id: u64,
-    leader: u64,
+pub struct Answer {
+    pub id: u64,
+    pub leader: u64,
     applied: u64,
     version: String,
     database_bytes: u64,
+    in_use_bytes: u64,
     /// Empty from a learner, which answers nothing but its status.
-    members: Vec<Member>,
+    pub members: Vec<Member>,
 }
 
-/// Fails, with each member's cause, when none of them lists the others.
-pub async fn list(cluster: &Cluster) -> Result<Vec<Member>, String> {
-    let nodes = cluster
-        .nodes()
-        .await
-        .map_err(|error| format!("cannot list etcd's Pods: {}", explain(&error)))?;
-    let answers = nodes.iter().map(async |node| {
-        let answer = with_member(cluster, node, ask).instrument(span(node)).await;
-        (node.clone(), answer.map_err(|error| explain(error.as_ref())))
-    });
-    combine(&join_all(answers).await.into_iter().collect())
+impl Answer {
+    /// Takes in what a member that is known to be current says of the whole cluster.
+    pub fn follow(&mut self, current: &Self) {
+        (self.leader, self.applied) = (current.leader, 0);
+    }
 }
 
-fn span(node: &str) -> tracing::Span {
-    let call = tracing::Span::current();
-    if call.is_none() { call } else { info_span!("ask member", node) }
-}
+/// By Node.
+pub type Answers = BTreeMap<String, Result<Answer, String>>;
 
-async fn ask(mut etcd: etcd_client::Client) -> Result<Answer, etcd_client::Error> {
-    let status = etcd.status().await?;
+/// In a healthy cluster this takes one round trip, and writes nothing to etcd's log.
+pub async fn ask(mut etcd: etcd_client::Client) -> Result<Answer, etcd_client::Error> {
+    let mut cluster = etcd.cluster_client();
+    let (status, list) = tokio::join!(etcd.status(), cluster.member_list());
+    let status = status?;
     let mut answer = Answer {
         id: status.header().map_or(0, |header| header.member_id()),
         leader: status.leader(),
         applied: status.raft_applied_index(),
         version: status.version().into(),
         database_bytes: status.db_size().try_into().unwrap_or(0),
+        in_use_bytes: status.raft_used_db_size().try_into().unwrap_or(0),
         members: Vec::new(),
     };
     if status.is_learner() {
         return Ok(answer);
     }
-    // Reading the alarms goes through the log, so it shows that this member reaches a quorum. That
-    // also brings it up to date, which the member list by itself would not.
-    let alarms = match answer.leader {
-        0 => Vec::new(),
-        _ => etcd.alarm(AlarmAction::Get, AlarmType::None, None).await?.alarms().to_vec(),
+    // The status has the alarms only as free text.
+    let alarms = match answer.leader != 0 && !status.errors().is_empty() {
+        true => etcd.alarm(AlarmAction::Get, AlarmType::None, None).await?.alarms().to_vec(),
+        false => Vec::new(),
     };
     let member = |member: &etcd_client::Member| Member {
         id: member.id(),
@@ -69,11 +60,12 @@ async fn ask(mut etcd: etcd_client::Client) -> Result<Answer, etcd_client::Error
             .collect(),
         ..Member::default()
     };
-    answer.members = etcd.member_list().await?.members().iter().map(member).collect();
+    answer.members = list?.members().iter().map(member).collect();
     Ok(answer)
 }
 
-fn combine(answers: &BTreeMap<String, Result<Answer, String>>) -> Result<Vec<Member>, String> {
+/// Fails, with each member's cause, when none of them lists the others.
+pub fn combine(answers: &Answers) -> Result<Vec<Member>, String> {
     let listing = answers.values().flatten().filter(|answer| !answer.members.is_empty());
     let Some(newest) = listing.max_by_key(|answer| (answer.leader != 0, answer.applied)) else {
         let causes = answers
@@ -103,7 +95,10 @@ fn combine(answers: &BTreeMap<String, Result<Answer, String>>) -> Result<Vec<Mem
             (None, Some(Ok(_))) => "another member answers in its Pod".into(),
         };
         if let Some(own) = own {
-            (member.version, member.database_bytes) = (own.version.clone(), own.database_bytes);
+            member.version = own.version.clone();
+            (member.database_bytes, member.in_use_bytes) = (own.database_bytes, own.in_use_bytes);
+            let is_corrupt = member.alarms.iter().any(|it| it == AlarmType::Corrupt.as_str_name());
+            member.voting = own.leader != 0 && !member.learner && !is_corrupt;
         }
     }
     members.sort_by(|a, b| (&a.name, a.id).cmp(&(&b.name, b.id)));

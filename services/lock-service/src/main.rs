@@ -1,7 +1,9 @@
 //! lock-service alone decides which Machine of a cluster runs `kubeadm init`.
 
+mod changes;
+mod format;
 mod lock;
-mod records;
+mod messages;
 mod service;
 
 use std::process::ExitCode;
@@ -14,9 +16,10 @@ fn main() -> ExitCode {
         "lock-service",
         env!("CARGO_PKG_DESCRIPTION"),
         async |daemon, NoSettings {}| {
-            let service =
-                service::Service { kube: daemon.kube.clone(), access: daemon.access.clone() };
+            let cache = lock::watch_bootstrapped(&daemon.kube).synced(daemon.sync_timeout).await?;
+            let service = service::Service::new(daemon, cache.clone());
             daemon.routes.add_service(LockServiceServer::new(service));
+            daemon.serve_until(async move { cache.broken().await });
             Ok(())
         },
     )

@@ -1,63 +1,109 @@
 //! `slipway.lock.v1`.
 
-use std::time::SystemTime;
+use std::sync::Arc;
 
+use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use slipway_apiserver::{explain, is_conflict};
-use slipway_daemon::{Access, Permission};
-use slipway_proto::lock::{self as proto, lock_service_server::LockService};
+use slipway_api::Machine;
+use slipway_apiserver::explain;
+use slipway_controller::Cache;
+use slipway_daemon::{Access, Daemon, Outlet, Permission, Stream, Streams};
+use slipway_lock_rules::{Refusal, Request as Ask};
+use slipway_proto::lock::{lock_service_server::LockService, *};
+use tokio::sync::Semaphore;
 use tonic::{Extensions, Request, Response, Status};
-use tracing::info;
 
 use crate::{
-    lock::{self, Decision, Holder, State},
-    records::{Error, Stored},
+    changes::Changes,
+    lock::{Error, Locks},
+    messages::{self, holder},
 };
 
-const READ: Permission = Permission { verb: "get", resource: "initlocks" };
-const CHANGE: Permission = Permission { verb: "update", resource: "initlocks" };
-/// How many lost races a call sits through.
-const ATTEMPTS: usize = 10;
+/// Each one takes three connections to the API server.
+const MAX_WAITERS: usize = 2048;
 
 pub struct Service {
-    pub kube: kube::Client,
-    pub access: Access,
+    kube: kube::Client,
+    bootstrapped: Cache<Machine>,
+    access: Access,
+    streams: Streams,
+    waiters: Arc<Semaphore>,
+}
+
+fn permission(verb: &'static str) -> Permission {
+    Permission { verb, resource: "initlocks" }
 }
 
 impl Service {
-    /// Returns whether the request was met, and the lock.
-    async fn serve(
+    pub fn new(daemon: &Daemon, bootstrapped: Cache<Machine>) -> Self {
+        Self {
+            kube: daemon.kube.clone(),
+            bootstrapped,
+            access: daemon.access.clone(),
+            streams: daemon.streams(),
+            waiters: Arc::new(Semaphore::new(MAX_WAITERS)),
+        }
+    }
+
+    async fn admit(
         &self,
         call: &Extensions,
-        namespace: &str,
+        namespace: String,
         cluster: &str,
-        request: lock::Request,
-    ) -> Result<(bool, Option<proto::Lock>), Status> {
-        let permission = if matches!(request, lock::Request::Get) { READ } else { CHANGE };
-        self.access.require(call, permission, namespace, cluster).await?;
-        'attempts: for _ in 0..ATTEMPTS {
-            let mut stored = Stored::read(&self.kube, namespace, cluster).await?;
-            let met = loop {
-                match stored.world.decide(&request, Timestamp::now()) {
-                    Decision::Write(write) => match stored.write(write).await {
-                        Ok(()) => {
-                            info!(namespace, cluster, lock = %proto::Lock::from(stored.world.state()), "changed the lock")
-                        }
-                        Err(Error::Api(error)) if is_conflict(&error) => continue 'attempts,
-                        Err(error) => return Err(error.into()),
-                    },
-                    Decision::Yes => break true,
-                    Decision::No => break false,
-                    Decision::Ineligible => {
-                        return Err(Status::failed_precondition(format!(
-                            "only a live control-plane Machine of the live Cluster {cluster} may hold its lock"
-                        )));
-                    }
-                }
-            };
-            return Ok((met, Some(stored.world.state().into())));
+        request: &Ask,
+    ) -> Result<Locks, Status> {
+        let verb = match request {
+            Ask::Get => "get",
+            Ask::Break(..) => "delete",
+            _ => "update",
+        };
+        let caller = self.access.require(call, permission(verb), &namespace, cluster).await?;
+        Ok(Locks::new(&self.kube, self.bootstrapped.clone(), namespace, caller))
+    }
+
+    /// Returns the lock, and the refusal or zero.
+    async fn serve(
+        &self,
+        call: Extensions,
+        namespace: String,
+        cluster: String,
+        request: Ask,
+    ) -> Result<(Option<Lock>, i32), Status> {
+        let locks = self.admit(&call, namespace, &cluster, &request).await?;
+        let (world, refusal) = locks.serve(&cluster, &request).await?;
+        Ok((Some(messages::lock(&world)), messages::refusal(refusal)))
+    }
+}
+
+/// Asks each time that the lock may have changed, until there is nothing left to wait for.
+async fn wait(
+    locks: Locks,
+    cluster: String,
+    request: Ask,
+    answers: Outlet<AwaitAcquireResponse>,
+) -> Result<(), Status> {
+    let (mut changes, mut told) = (None::<Changes>, None);
+    loop {
+        let (world, refusal) = locks.serve(&cluster, &request).await?;
+        let answer = AwaitAcquireResponse {
+            granted: refusal.is_none(),
+            lock: Some(messages::lock(&world)),
+            refusal: messages::refusal(refusal),
+        };
+        if told.replace(answer.clone()).as_ref() != Some(&answer) {
+            answers.send(answer).await;
         }
-        Err(Status::aborted("the lock or its Cluster kept changing"))
+        if matches!(refusal, None | Some(Refusal::Initialized | Refusal::Ineligible)) {
+            return Ok(());
+        }
+        let expiry = world.state().grant().and_then(|grant| grant.expires);
+        let patience = expiry.map(|at| at.duration_since(Timestamp::now()).unsigned_abs());
+        if let Some(changes) = &mut changes
+            && changes.next(patience).await
+        {
+            continue;
+        }
+        changes = Some(Changes::watch(&locks, &cluster).await.map_err(Error::from)?);
     }
 }
 
@@ -65,85 +111,86 @@ type Answer<T> = Result<Response<T>, Status>;
 
 #[tonic::async_trait]
 impl LockService for Service {
-    async fn acquire(
-        &self,
-        call: Request<proto::AcquireRequest>,
-    ) -> Answer<proto::AcquireResponse> {
-        let (_, call, body) = call.into_parts();
-        let request = lock::Request::Acquire(holder(body.machine));
-        let (granted, lock) = self.serve(&call, &body.namespace, &body.cluster, request).await?;
-        Ok(proto::AcquireResponse { granted, lock }.into())
+    type AwaitAcquireStream = Stream<AwaitAcquireResponse>;
+    type ListLocksStream = Stream<ListLocksResponse>;
+
+    async fn acquire(&self, call: Request<AcquireRequest>) -> Answer<AcquireResponse> {
+        let (_, call, AcquireRequest { namespace, cluster, machine }) = call.into_parts();
+        let request = Ask::Acquire(holder(machine));
+        let (lock, refusal) = self.serve(call, namespace, cluster, request).await?;
+        Ok(AcquireResponse { granted: refusal == 0, lock, refusal }.into())
     }
 
-    async fn commit(&self, call: Request<proto::CommitRequest>) -> Answer<proto::CommitResponse> {
-        let (_, call, body) = call.into_parts();
-        let request = lock::Request::Commit(holder(body.machine), body.token);
-        let (committed, lock) = self.serve(&call, &body.namespace, &body.cluster, request).await?;
-        Ok(proto::CommitResponse { committed, lock }.into())
+    async fn await_acquire(
+        &self,
+        call: Request<AwaitAcquireRequest>,
+    ) -> Answer<Self::AwaitAcquireStream> {
+        let (_, call, AwaitAcquireRequest { namespace, cluster, machine }) = call.into_parts();
+        let request = Ask::Acquire(holder(machine));
+        let locks = self.admit(&call, namespace, &cluster, &request).await?;
+        let place = self.waiters.clone().try_acquire_owned().map_err(|_| {
+            Status::resource_exhausted(format!("{MAX_WAITERS} callers are waiting already"))
+        })?;
+        Ok(self.streams.open(async move |answers| {
+            let _place = place;
+            wait(locks, cluster, request, answers).await
+        }))
     }
 
-    async fn release(
-        &self,
-        call: Request<proto::ReleaseRequest>,
-    ) -> Answer<proto::ReleaseResponse> {
-        let (_, call, body) = call.into_parts();
-        let request = lock::Request::Release(holder(body.machine), body.token);
-        let (_, lock) = self.serve(&call, &body.namespace, &body.cluster, request).await?;
-        Ok(proto::ReleaseResponse { lock }.into())
+    async fn commit(&self, call: Request<CommitRequest>) -> Answer<CommitResponse> {
+        let (_, call, CommitRequest { namespace, cluster, machine, token }) = call.into_parts();
+        let request = Ask::Commit(holder(machine), token);
+        let (lock, refusal) = self.serve(call, namespace, cluster, request).await?;
+        Ok(CommitResponse { committed: refusal == 0, lock, refusal }.into())
+    }
+
+    async fn release(&self, call: Request<ReleaseRequest>) -> Answer<ReleaseResponse> {
+        let (_, call, ReleaseRequest { namespace, cluster, machine, token }) = call.into_parts();
+        let request = Ask::Release(holder(machine), token);
+        let (lock, refusal) = self.serve(call, namespace, cluster, request).await?;
+        Ok(ReleaseResponse { lock, refusal }.into())
     }
 
     async fn mark_initialized(
         &self,
-        call: Request<proto::MarkInitializedRequest>,
-    ) -> Answer<proto::MarkInitializedResponse> {
-        let (_, call, body) = call.into_parts();
-        let request = lock::Request::MarkInitialized(body.token);
-        let (_, lock) = self.serve(&call, &body.namespace, &body.cluster, request).await?;
-        Ok(proto::MarkInitializedResponse { lock }.into())
+        call: Request<MarkInitializedRequest>,
+    ) -> Answer<MarkInitializedResponse> {
+        let (_, call, MarkInitializedRequest { namespace, cluster, token }) = call.into_parts();
+        let request = Ask::MarkInitialized(token);
+        let (lock, refusal) = self.serve(call, namespace, cluster, request).await?;
+        Ok(MarkInitializedResponse { lock, refusal }.into())
     }
 
-    async fn get_lock(
-        &self,
-        call: Request<proto::GetLockRequest>,
-    ) -> Answer<proto::GetLockResponse> {
-        let (_, call, body) = call.into_parts();
-        let (_, lock) =
-            self.serve(&call, &body.namespace, &body.cluster, lock::Request::Get).await?;
-        Ok(proto::GetLockResponse { lock }.into())
+    async fn revoke(&self, call: Request<RevokeRequest>) -> Answer<RevokeResponse> {
+        let (_, call, RevokeRequest { namespace, cluster, machine }) = call.into_parts();
+        let request = Ask::Revoke(holder(machine));
+        let (lock, refusal) = self.serve(call, namespace, cluster, request).await?;
+        Ok(RevokeResponse { lock, refusal }.into())
     }
-}
 
-fn holder(machine: Option<proto::Holder>) -> Holder {
-    let proto::Holder { name, uid, id } = machine.unwrap_or_default();
-    Holder { name, uid, id }
-}
-
-impl From<State<'_>> for proto::Lock {
-    fn from(state: State) -> Self {
-        let (state, grant) = match state {
-            State::Free => (proto::State::Free, None),
-            State::Held(grant) => (proto::State::Held, Some(grant)),
-            State::Issued(grant) => (proto::State::Issued, Some(grant)),
-            State::Initialized(grant) => (proto::State::Initialized, Some(grant)),
-            State::Unrecorded => (proto::State::Unrecorded, None),
-        };
-        let holder =
-            grant.map(|grant| grant.holder.clone()).filter(|holder| !holder.name.is_empty());
-        Self {
-            state: state.into(),
-            holder: holder.map(|Holder { name, uid, id }| proto::Holder { name, uid, id }),
-            token: grant.map_or(0, |grant| grant.token),
-            since: grant.map(|grant| SystemTime::from(grant.since).into()),
-        }
+    async fn break_lock(&self, call: Request<BreakLockRequest>) -> Answer<BreakLockResponse> {
+        let (_, call, BreakLockRequest { namespace, cluster, holder, token }) = call.into_parts();
+        let (lock, refusal) =
+            self.serve(call, namespace, cluster, Ask::Break(holder, token)).await?;
+        Ok(BreakLockResponse { lock, refusal }.into())
     }
-}
 
-impl From<Error> for Status {
-    fn from(error: Error) -> Self {
-        match error {
-            Error::NoCluster(_) => Self::not_found(explain(&error)),
-            Error::Damaged { .. } => Self::data_loss(explain(&error)),
-            Error::Api(_) => Self::unavailable(explain(&error)),
-        }
+    async fn get_lock(&self, call: Request<GetLockRequest>) -> Answer<GetLockResponse> {
+        let (_, call, GetLockRequest { namespace, cluster }) = call.into_parts();
+        let (lock, _) = self.serve(call, namespace, cluster, Ask::Get).await?;
+        Ok(GetLockResponse { lock }.into())
+    }
+
+    async fn list_locks(&self, call: Request<ListLocksRequest>) -> Answer<Self::ListLocksStream> {
+        let (_, call, ListLocksRequest { namespace }) = call.into_parts();
+        let caller = self.access.require_for_all(&call, permission("list"), &namespace).await?;
+        let locks =
+            Locks::new(&self.kube, self.bootstrapped.clone(), namespace, caller).all().await?;
+        let answers = stream::iter(locks).map(|(cluster, world)| ListLocksResponse {
+            cluster,
+            lock: world.as_ref().ok().map(messages::lock),
+            damage: world.err().map(|damage| explain(&damage)).unwrap_or_default(),
+        });
+        Ok(Response::new(answers.map(Ok).boxed()))
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! The Machine comes first and owns the others from their birth, so none of them can be orphaned.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use futures::future::try_join_all;
 use kube::{Resource, api::ObjectMeta};
@@ -10,24 +10,29 @@ use serde_json::{Value, json};
 use slipway_api::{
     Machine,
     contract::Reference,
-    machine::{MachineSpec, with_v},
+    machine::with_v,
     names::{annotation, finalizer},
     replicas::TemplateMeta,
+    workers::MachineTemplate,
 };
 use slipway_apiserver::is_conflict;
 use slipway_controller::{Key, Meta, Pass};
 
-use crate::{providers::Template, stages::Typed, world::World};
+use crate::{
+    inheritance::{FROM_PARENT, Inheritance},
+    providers::Template,
+    stages::Typed,
+    world::World,
+};
 
 /// What a parent's Machines are made from.
 #[derive(Debug)]
 pub struct Blueprint {
     pub manager: &'static str,
-    pub metadata: TemplateMeta,
-    /// Annotations for the Machine alone.
-    pub hooks: &'static [&'static str],
     /// Its references name templates.
-    pub spec: MachineSpec,
+    pub template: MachineTemplate,
+    /// For the Machine alone, and only at its birth.
+    pub annotations: BTreeMap<String, String>,
     /// The bootstrap object's spec, if the parent has that instead of a template.
     pub bootstrap: Option<Value>,
 }
@@ -44,16 +49,12 @@ pub async fn create(
     names: &[String],
 ) -> anyhow::Result<()> {
     let read = async |reference: &Reference| {
-        let mut template = world.providers.read_template(parent, reference).await?;
-        template.metadata.annotations.extend([
-            (annotation::CLONED_FROM_NAME.into(), reference.name.clone()),
-            (annotation::CLONED_FROM_GROUP_KIND.into(), reference.group_kind()),
-        ]);
-        anyhow::Ok(template)
+        let cache = world.providers.observed(reference)?;
+        world.providers.read_template(parent, reference, &cache.kind().version).await
     };
-    let infrastructure = &blueprint.spec.infrastructure_ref;
+    let infrastructure = &blueprint.template.spec.infrastructure_ref;
     let mut templates = vec![(infrastructure, read(infrastructure).await?)];
-    match (&blueprint.spec.bootstrap.config_ref, &blueprint.bootstrap) {
+    match (&blueprint.template.spec.bootstrap.config_ref, &blueprint.bootstrap) {
         (Some(kind), Some(spec)) => {
             templates.push((kind, Template { spec: spec.clone(), ..Template::default() }))
         }
@@ -76,9 +77,9 @@ async fn create_one(
     let mut metadata = child(parent, name, &TemplateMeta::default(), blueprint);
     metadata.finalizers = Some(vec![finalizer::MACHINE.into()]);
     let annotations = metadata.annotations.get_or_insert_default();
-    annotations.extend(blueprint.hooks.iter().map(|&hook| (hook.into(), String::new())));
+    annotations.extend(blueprint.annotations.clone());
     annotations.insert(annotation::MACHINE_ID.into(), new_machine_id());
-    let mut spec = blueprint.spec.clone();
+    let mut spec = blueprint.template.spec.clone();
     spec.version = spec.version.as_deref().map(with_v);
     spec.infrastructure_ref = spec.infrastructure_ref.instance(name);
     spec.bootstrap.config_ref = spec.bootstrap.config_ref.map(|template| template.instance(name));
@@ -107,8 +108,10 @@ fn child(
     blueprint: &Blueprint,
 ) -> ObjectMeta {
     let TemplateMeta { mut labels, mut annotations } = template.clone();
-    labels.extend(blueprint.metadata.labels.clone());
-    annotations.extend(blueprint.metadata.annotations.clone());
+    let inherited = blueprint.template.metadata.clone().unwrap_or_default();
+    let Inheritance { metadata: inherited, .. } = Inheritance::new(inherited, FROM_PARENT);
+    labels.extend(inherited.labels);
+    annotations.extend(inherited.annotations);
     ObjectMeta {
         labels: Some(labels),
         annotations: Some(annotations),
@@ -131,26 +134,27 @@ pub fn unless_there(created: kube::Result<()>) -> kube::Result<()> {
     created.or_else(|error| if is_conflict(&error) { Ok(()) } else { Err(error) })
 }
 
-/// A Machine without a host object or data. Outside a reservation, that is one whose creation
-/// landed late, after an earlier copy had been made and deleted. Nothing would ever complete it.
-pub fn find_husk(
-    world: &World,
-    pass: &mut Pass,
-    machines: &[Arc<Machine>],
-) -> Option<Arc<Machine>> {
-    let mut unstarted =
-        machines.iter().filter(|machine| !machine.is_bootstrapped() && !machine.is_deleting());
-    unstarted
-        .find(|it| {
-            matches!(
-                world.providers.get(pass, &***it, &it.spec.infrastructure_ref).lookup,
-                Ok(None)
-            )
-        })
-        .cloned()
+/// A Machine that has not started and lacks one of its objects. Outside a reservation, its creation
+/// was given up, or landed late, after an earlier copy had been made and deleted. Nothing would
+/// ever complete it.
+#[derive(Clone, Debug)]
+pub struct Husk {
+    pub machine: Arc<Machine>,
+    pub lacks: Reference,
 }
 
-pub async fn discard_husk(world: &World, husk: &Machine) -> anyhow::Result<()> {
-    world.providers.confirm_gone(husk, &husk.spec.infrastructure_ref, |_| true).await?;
-    Ok(world.machines.delete(husk).await?)
+pub fn find_husk(world: &World, pass: &mut Pass, machines: &[Arc<Machine>]) -> Option<Husk> {
+    let mut unstarted =
+        machines.iter().filter(|machine| !machine.is_bootstrapped() && !machine.is_deleting());
+    unstarted.find_map(|machine| {
+        let mut parts = machine.spec.references();
+        let lacks = parts
+            .find(|it| matches!(world.providers.get(pass, &**machine, it).lookup, Ok(None)))?;
+        Some(Husk { machine: machine.clone(), lacks: lacks.clone() })
+    })
+}
+
+pub async fn discard_husk(world: &World, Husk { machine, lacks }: &Husk) -> anyhow::Result<()> {
+    world.providers.confirm_gone(&**machine, lacks, |_| true).await?;
+    Ok(world.machines.delete(machine).await?)
 }

@@ -5,7 +5,11 @@ use std::sync::Arc;
 use kube::{Resource, ResourceExt};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use slipway_api::{Cluster, Machine, contract::Reference, names::label};
+use slipway_api::{
+    Cluster, Machine,
+    contract::Reference,
+    names::{annotation, label},
+};
 use slipway_controller::Next;
 
 use crate::{providers::Provided, stages::Plan};
@@ -20,7 +24,7 @@ pub fn object<K: Default + Serialize + DeserializeOwned>(name: &str, fields: Val
     serde_json::from_value(whole).unwrap()
 }
 
-fn merge(base: &mut Value, fields: Value) {
+pub fn merge(base: &mut Value, fields: Value) {
     match fields {
         Value::Object(fields) => {
             fields.into_iter().for_each(|(key, value)| merge(&mut base[key], value))
@@ -57,6 +61,12 @@ pub fn owned_by(owner: &impl Resource<DynamicType = ()>) -> Value {
         "ownerReferences": [owner.controller_owner_ref(&())],
         "labels": {label::CLUSTER_NAME: "demo"},
     })
+}
+
+/// The annotations of a parent that has counted its children.
+pub fn counted(name: &str, count: usize) -> Value {
+    let census = json!({"parent": name, "uid": format!("uid-{name}"), "count": count});
+    json!({annotation::CHILDREN: census.to_string()})
 }
 
 pub fn absent() -> Provided {

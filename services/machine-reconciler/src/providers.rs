@@ -14,9 +14,10 @@ use serde_json::Value;
 use slipway_api::{
     conditions::Truth,
     contract::{ProviderObject, Reference},
+    names::annotation,
     replicas::TemplateMeta,
 };
-use slipway_controller::{Cache, Edit, Key, Meta, Options, Pass, Shared, Watch};
+use slipway_controller::{Cache, Key, Meta, Options, Pass, Shared, Watch};
 
 use crate::reason::Reason;
 
@@ -40,7 +41,7 @@ pub struct Change {
     pub reference: Reference,
     pub object: Arc<ProviderObject>,
     /// Without one, the object is deleted.
-    pub edit: Option<Edit>,
+    pub patch: Option<Box<Value>>,
 }
 
 /// What the objects that are cloned from a template start with.
@@ -90,6 +91,17 @@ impl Providers {
         let crd = self.crds.get(pass, &Key::new("", &reference.crd_name()));
         let resource = crd.and_then(|crd| reference.resource(crd.labels()));
         let resource = resource.ok_or_else(|| Reason::ProviderNotInstalled(reference.clone()))?;
+        self.cache_at(pass, reference, &resource.version)
+    }
+
+    /// For a kind whose version is named, so that it needs no contract label.
+    pub fn cache_at(
+        &self,
+        pass: &mut Pass,
+        reference: &Reference,
+        version: &str,
+    ) -> Result<Cache<ProviderObject>, Reason> {
+        let resource = reference.at_version(version);
         let start = || Watch::start(&self.kube, resource.clone(), Options::default());
         let cache = self.watches.get(pass, resource.clone(), start).cache(pass);
         cache.map_err(|cause| Reason::ProviderUnreadable { reference: reference.clone(), cause })
@@ -100,10 +112,10 @@ impl Providers {
         self.cache(&mut Pass::default(), reference)
     }
 
-    pub async fn change(&self, Change { reference, object, edit }: Change) -> anyhow::Result<()> {
+    pub async fn change(&self, Change { reference, object, patch }: Change) -> anyhow::Result<()> {
         let cache = self.observed(&reference)?;
-        match edit {
-            Some(edit) => Ok(cache.edit(&object, &edit).await?),
+        match patch {
+            Some(patch) => Ok(cache.patch(&object, *patch).await?),
             None => Ok(cache.delete(&object).await?),
         }
     }
@@ -128,16 +140,23 @@ impl Providers {
         }
     }
 
+    /// What a copy of the template starts with, which includes where it is from.
     pub async fn read_template(
         &self,
         referrer: &impl Resource,
         reference: &Reference,
+        version: &str,
     ) -> anyhow::Result<Template> {
-        let api = self.api(referrer, self.observed(reference)?.kind());
+        let api = self.api(referrer, &reference.at_version(version));
         let template = api.get(&reference.name).await?.data["spec"]["template"].take();
-        let template: Option<_> =
+        let template: Option<Template> =
             serde_json::from_value(template).with_context(|| reference.to_string())?;
-        Ok(template.unwrap_or_default())
+        let mut template = template.unwrap_or_default();
+        template.metadata.annotations.extend([
+            (annotation::CLONED_FROM_NAME.into(), reference.name.clone()),
+            (annotation::CLONED_FROM_GROUP_KIND.into(), reference.group_kind()),
+        ]);
+        Ok(template)
     }
 
     fn api(&self, beside: &impl Resource, resource: &ApiResource) -> Api<DynamicObject> {

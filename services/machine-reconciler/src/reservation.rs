@@ -3,24 +3,24 @@
 //! A reply can be lost, and a deposed leader's write can land late. Either way, whoever repeats the
 //! work finds the same names, and so makes no extra child.
 
-use std::{collections::HashSet, iter, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
 
 use anyhow::bail;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use kube::{Resource, ResourceExt};
-use rand::seq::IndexedRandom;
+use kube::{Resource, ResourceExt, api::ObjectMeta};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use slipway_api::names::annotation;
 use slipway_controller::{Cache, Edit, Key, Kind, Meta, Pass};
 
-/// The most names that one reservation holds.
-const BATCH: usize = 50;
-/// The longest label value, and the longest host name.
-const NAME_LIMIT: usize = 63;
-const SUFFIX_LENGTH: usize = 5;
-/// No vowels, so that no words form.
-const SUFFIX_ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+use crate::{
+    census,
+    naming::{NAME_LIMIT, Naming},
+    stages::BATCH,
+};
 
 #[derive(Serialize, Deserialize)]
 struct Reservation {
@@ -35,35 +35,42 @@ pub fn pending(parent: &impl Resource) -> Option<Vec<String>> {
     (reservation.parent == parent.name_any()).then_some(reservation.names)
 }
 
-/// Reserves names for up to `wanted` more children, which carry the parent's name in `label`.
-///
-/// Fails if the API server has such a child that is not among the parent's in the cache.
+/// Reserves names for up to `wanted` more children, beside those that are known to be all.
 pub async fn reserve<P: Kind, C: Kind<DynamicType = ()>>(
     (parents, parent): (&Cache<P>, &P),
-    (children, known): (&Cache<C>, &[Arc<C>]),
-    label: &str,
-    wanted: usize,
+    (children, known): (&Cache<C>, usize),
+    (naming, wanted): (&Naming, usize),
 ) -> anyhow::Result<()> {
     let Key { namespace, name: parent_name } = Key::of(parent);
+    let is_free =
+        |name: &String| children.get(&mut Pass::default(), &Key::new(&namespace, name)).is_none();
+    let names =
+        (0..wanted.min(BATCH)).map(|_| naming.draw()).collect::<Result<BTreeSet<_>, _>>()?;
+    let names = names.into_iter().filter(is_free).collect();
+    let reservation = Reservation { names, parent: parent_name };
+    let edit = census::record(Edit::of(parent), parent, known + reservation.names.len())
+        .annotation(annotation::RESERVED, &json!(reservation).to_string());
+    Ok(parents.edit(parent, &edit).await?)
+}
+
+/// Fails if the API server has a child that is not among those that a plan was made on.
+pub async fn confirm_known<C: Kind<DynamicType = ()>>(
+    parent: &impl Resource,
+    (children, known): (&Cache<C>, &[Arc<C>]),
+    label: &str,
+) -> anyhow::Result<Vec<ObjectMeta>> {
     let known: HashSet<_> = known.iter().map(|child| &child.meta().uid).collect();
-    let actual = children.confirm_all(&namespace, &selector(label, parent)).await?;
+    let actual = children.confirm_all(&Key::of(parent).namespace, &selector(label, parent)).await?;
     if let Some(unknown) = actual.iter().find(|child| !known.contains(&child.uid)) {
         let name = unknown.name.as_deref().unwrap_or_default();
         bail!("{} {name} has this parent's label, and is not known to be its child", C::kind(&()));
     }
-
-    let is_free =
-        |name: &String| children.get(&mut Pass::default(), &Key::new(&namespace, name)).is_none();
-    let names =
-        iter::repeat_with(|| child_name(&parent_name)).filter(is_free).take(wanted.min(BATCH));
-    let reservation = json!(Reservation { names: names.collect(), parent: parent_name.clone() });
-    let edit = Edit::of(parent).annotation(annotation::RESERVED, &reservation.to_string());
-    Ok(parents.edit(parent, &edit).await?)
+    Ok(actual)
 }
 
 /// Ends a reservation whose children have all been created.
-pub async fn release<P: Kind>(parents: &Cache<P>, parent: &P) -> anyhow::Result<()> {
-    Ok(parents.edit(parent, &Edit::of(parent).without_annotation(annotation::RESERVED)).await?)
+pub fn release(parent: &impl Resource) -> Edit {
+    Edit::of(parent).without_annotation(annotation::RESERVED)
 }
 
 /// Selects the children that carry the parent's name in `label`.
@@ -83,14 +90,6 @@ pub fn label_value(name: &str) -> String {
     )
 }
 
-fn child_name(parent: &str) -> String {
-    let mut rng = rand::rng();
-    let stem = &parent[..parent.len().min(NAME_LIMIT - SUFFIX_LENGTH - 1)];
-    let suffix =
-        (0..SUFFIX_LENGTH).filter_map(|_| SUFFIX_ALPHABET.choose(&mut rng)).map(|&c| char::from(c));
-    format!("{}-{}", stem.trim_end_matches('.'), suffix.collect::<String>())
-}
-
 #[cfg(test)]
 mod tests {
     use slipway_api::MachineSet;
@@ -98,9 +97,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_long_parent_name_still_gives_valid_names_and_labels() {
+    fn a_long_parent_name_still_gives_a_valid_label() {
         let parent = "a".repeat(100);
-        assert_eq!(child_name(&parent).len(), NAME_LIMIT);
         assert_eq!(label_value(&parent).len(), "hash_123456_z".len());
     }
 

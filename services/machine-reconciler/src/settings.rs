@@ -1,6 +1,6 @@
-//! The `[peers]` and `[election]` sections.
+//! machine-reconciler's own sections of the configuration.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::ensure;
 use http::uri::Authority;
@@ -13,6 +13,23 @@ pub struct Settings {
     pub peers: Peers,
     #[serde(default)]
     pub election: Election,
+    #[serde(default)]
+    pub bootstrap: Bootstrap,
+    #[serde(default)]
+    pub openstack: slipway_openstack::Settings,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Bootstrap {
+    #[serde(with = "humantime_serde")]
+    pub token_lifetime: Duration,
+}
+
+impl Default for Bootstrap {
+    fn default() -> Self {
+        Self { token_lifetime: Duration::from_secs(15 * 60) }
+    }
 }
 
 /// Each daemon is given as the `host:port` of its replicas, separated by commas.
@@ -51,6 +68,16 @@ impl slipway_daemon::Settings for Settings {
                 "election.{key} ({name:?}) must be a Kubernetes name of at most 63 characters"
             );
         }
+        let lifetime = self.bootstrap.token_lifetime;
+        ensure!(
+            (3..=24 * 3600).contains(&lifetime.as_secs()),
+            "bootstrap.token_lifetime ({lifetime:?}) must be from 3s to 24h"
+        );
+        let interval = self.openstack.interval;
+        ensure!(
+            (1..=3600).contains(&interval.as_secs()),
+            "openstack.interval ({interval:?}) must be from 1s to 1h"
+        );
         let Peers { lock_service, leader_coordinator, etcd_proxy, .. } = &self.peers;
         for (key, list) in [
             ("lock_service", lock_service),

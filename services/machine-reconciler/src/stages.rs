@@ -3,15 +3,20 @@
 use std::sync::Arc;
 
 use kube::{Resource, ResourceExt};
+use serde_json::Value;
 use slipway_api::{Cluster, contract::ProviderObject, names::label};
 use slipway_controller::{Edit, Meta, act, wait};
 
 use crate::{
+    inheritance::Inheritance,
     providers::{Change, Provided, other_owner},
     reason::Reason,
 };
 
 pub type Plan<Step, T = ()> = slipway_controller::Plan<Step, Reason, T>;
+
+/// The most objects that one step writes.
+pub const BATCH: usize = 50;
 
 pub trait Typed: Resource<DynamicType = ()> + Sized {
     /// As in "Machine demo-x7k".
@@ -80,18 +85,30 @@ pub fn claim<'a, Step>(
     }
     let reference = if controls { owner.controller_owner_ref(&()) } else { owner.owner_ref(&()) };
     let edit = Edit::of(&**object).owner(reference).label(label::CLUSTER_NAME, &cluster.name_any());
-    edit.needed().map_or(Ok(object), |edit| act(step(change(provided, object, Some(edit)))))
+    edit.needed().map_or(Ok(object), |edit| act(step(change(provided, object, Some(edit.patch())))))
 }
 
-/// Lets a template be collected with the last cluster that uses it.
+/// Gives a provider's object what its owner has inherited.
+pub fn pass_on<Step>(
+    provided: &Provided,
+    owner: &impl Resource,
+    step: fn(Change) -> Step,
+) -> Plan<Step> {
+    let object = provided.require()?;
+    let patch = Inheritance::of(owner).patch(&**object);
+    if patch.is_empty() { Ok(()) } else { act(step(change(provided, object, Some(patch.into())))) }
+}
+
+/// Lets a template be collected with the last cluster that uses it. One that is missing holds up
+/// only new Machines: Helm deletes the old one while its Machines are still being replaced.
 pub fn share_template<Step>(
     template: &Provided,
     cluster: &Cluster,
     step: fn(Change) -> Step,
 ) -> Plan<Step> {
-    let object = template.require()?;
+    let Ok(object) = template.require() else { return Ok(()) };
     let edit = Edit::of(&**object).owner(cluster.owner_ref(&()));
-    edit.needed().map_or(Ok(()), |edit| act(step(change(template, object, Some(edit)))))
+    edit.needed().map_or(Ok(()), |edit| act(step(change(template, object, Some(edit.patch())))))
 }
 
 /// Deletes a provider's object and waits for it to go. Someone else's is left alone.
@@ -126,10 +143,20 @@ pub fn remove_all<K: Typed, Step>(
     if live.is_empty() { Ok(gone(children)?) } else { act(step(live)) }
 }
 
+/// Takes `step` on the first few of `items`, if there are any.
+pub fn batch<T, Step>(items: impl IntoIterator<Item = T>, step: fn(Vec<T>) -> Step) -> Plan<Step> {
+    let first: Vec<_> = items.into_iter().take(BATCH).collect();
+    if first.is_empty() { Ok(()) } else { act(step(first)) }
+}
+
 pub fn gone<K: Typed>(objects: &[Arc<K>]) -> Result<(), Reason> {
     objects.first().map_or(Ok(()), |object| Err(Reason::WaitingForDeletion(object.title())))
 }
 
-fn change(provided: &Provided, object: &Arc<ProviderObject>, edit: Option<Edit>) -> Change {
-    Change { reference: provided.reference.clone(), object: object.clone(), edit }
+fn change(provided: &Provided, object: &Arc<ProviderObject>, patch: Option<Value>) -> Change {
+    Change {
+        reference: provided.reference.clone(),
+        object: object.clone(),
+        patch: patch.map(Box::new),
+    }
 }

@@ -7,16 +7,21 @@ use prometheus_client::metrics::gauge::Gauge;
 use slipway_controller::{Gate, Metrics, run};
 use slipway_daemon::{Daemon, Readiness};
 use slipway_election::{Campaign, Mandate, ShardOwner, Shards, Term};
+use slipway_openstack::Provider;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use crate::{
-    bootstrap, cluster, control_plane, deployment, machine, set, settings::Election, world::World,
+    binding, bootstrap, cluster, control_plane, deployment, health_check, machine, resource_set,
+    set,
+    settings::{Election, Settings},
+    world::World,
 };
 
 pub struct Member {
     world: Arc<World>,
-    group: Election,
+    openstack: Provider,
+    settings: Settings,
     readiness: Readiness,
     metrics: Metrics,
     shards: Gauge,
@@ -29,7 +34,12 @@ struct Owner<'a> {
 }
 
 impl Member {
-    pub fn new(daemon: &Daemon, world: Arc<World>, group: Election) -> Self {
+    pub fn new(
+        daemon: &Daemon,
+        world: Arc<World>,
+        openstack: Provider,
+        settings: Settings,
+    ) -> Self {
         let (mut registry, shards) = (daemon.metrics.lock(), Gauge::default());
         registry.register(
             "shards",
@@ -38,7 +48,8 @@ impl Member {
         );
         Self {
             world,
-            group,
+            openstack,
+            settings,
             readiness: daemon.readiness.clone(),
             metrics: Metrics::register(&mut registry),
             shards,
@@ -49,6 +60,7 @@ impl Member {
         tokio::select! {
             outcome = self.serve(&stopping) => outcome,
             error = self.world.broken() => Err(error),
+            error = self.openstack.broken() => Err(error),
         }
     }
 
@@ -66,7 +78,7 @@ impl Member {
     }
 
     async fn join(&self) -> anyhow::Result<Term> {
-        let Election { namespace, name } = &self.group;
+        let Election { namespace, name } = &self.settings.election;
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| name.clone());
         let waiting = "waiting for a term from leader-coordinator";
         self.readiness.not_ready(waiting);
@@ -94,10 +106,18 @@ impl Member {
             tokio::join!(
                 run(cluster::Clusters(world.clone()), gate(), metrics()),
                 run(machine::Machines(world.clone()), gate(), metrics()),
-                run(bootstrap::Configs(world.clone()), gate(), metrics()),
+                run(
+                    bootstrap::Configs::new(world.clone(), self.settings.bootstrap),
+                    gate(),
+                    metrics()
+                ),
                 run(control_plane::ControlPlanes(world.clone()), gate(), metrics()),
                 run(deployment::Deployments(world.clone()), gate(), metrics()),
+                run(health_check::HealthChecks(world.clone()), gate(), metrics()),
+                run(resource_set::ResourceSets(world.clone()), gate(), metrics()),
+                run(binding::Bindings(world.clone()), gate(), metrics()),
                 run(set::Sets(world.clone()), gate(), metrics()),
+                self.openstack.run(gate(), metrics()),
             )
         };
         let serving = async {
@@ -113,7 +133,7 @@ impl Member {
 
 impl ShardOwner for Owner<'_> {
     async fn take(&self, shards: &Shards) {
-        self.member.world.refresh().await;
+        tokio::join!(self.member.world.refresh(), self.member.openstack.refresh());
         self.gate.open(shards.iter().copied());
         self.changed("took shards", shards);
     }

@@ -3,26 +3,32 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, ensure};
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Client, Resource, ResourceExt, api::ObjectMeta};
 use parking_lot::Mutex;
+use serde_json::json;
 use slipway_api::{
-    Cluster, KubeadmConfig, KubeadmControlPlane, Machine, MachineDeployment, MachineSet,
+    Cluster, ClusterResourceSet, ClusterResourceSetBinding, KubeadmConfig, KubeadmControlPlane,
+    Machine, MachineDeployment, MachineDrainRule, MachineHealthCheck, MachineSet,
+    conditions::Condition,
     names::{annotation, label},
     secret::Purpose,
 };
 use slipway_apiserver::is_conflict;
-use slipway_controller::{Cache, Key, Kind, Meta, Options, Pass, Watch};
+use slipway_controller::{Cache, Key, Kind, Meta, Options, Pass, Watch, try_all};
 use slipway_election::{Mandate, shard_of};
 
 use crate::{
     peers::{Peers, failure},
     providers::Providers,
     reservation::selector,
+    sources::Sources,
     workloads::Workloads,
 };
 
-/// Machines, sets and deployments are grouped by the name of their Cluster.
+/// Machines, sets, deployments and health checks are grouped by the name of their Cluster. The
+/// Clusters, drain rules and bindings of a namespace are in the group with the empty name.
 pub struct World {
     pub clusters: Cache<Cluster>,
     pub machines: Cache<Machine>,
@@ -30,6 +36,11 @@ pub struct World {
     pub deployments: Cache<MachineDeployment>,
     pub control_planes: Cache<KubeadmControlPlane>,
     pub configs: Cache<KubeadmConfig>,
+    pub health_checks: Cache<MachineHealthCheck>,
+    pub drain_rules: Cache<MachineDrainRule>,
+    pub resource_sets: Cache<ClusterResourceSet>,
+    pub bindings: Cache<ClusterResourceSetBinding>,
+    pub sources: Sources,
     /// Those with a cluster's label. Bootstrap data is not kept.
     pub secrets: Cache<Secret>,
     pub providers: Providers,
@@ -37,6 +48,16 @@ pub struct World {
     pub peers: Peers,
     /// The current term, which is set before any controller runs.
     pub mandate: Mutex<Option<Mandate>>,
+}
+
+/// Conditions of a Machine that another controller than its own is the judge of.
+pub type Marks = (Arc<Machine>, Vec<Condition>);
+
+/// None unless one of the conditions would change its status.
+pub fn marks(machine: &Arc<Machine>, conditions: Vec<Condition>) -> Option<Marks> {
+    let is_set =
+        |new: &Condition| machine.condition(&new.type_).is_some_and(|it| it.status == new.status);
+    (!conditions.iter().all(is_set)).then(|| (machine.clone(), conditions))
 }
 
 impl World {
@@ -56,18 +77,34 @@ impl World {
             },
             ..Options::default()
         };
+        // A Machine looks at its set and its deployment only to learn whether it is up to date.
+        let sets = Options {
+            is_detail: |old: &MachineSet, new| {
+                old.spec.template == new.spec.template
+                    && old.owner_references() == new.owner_references()
+                    && old.uid() == new.uid()
+            },
+            ..Options::grouped_by(|set: &MachineSet| Some(&set.spec.cluster_name))
+        };
+        let deployments = Options {
+            is_detail: |old: &MachineDeployment, new| old.spec == new.spec,
+            ..Options::grouped_by(|md: &MachineDeployment| Some(&md.spec.set.cluster_name))
+        };
         let (clusters, machines, sets, deployments, control_planes, configs, secrets, crds) = tokio::try_join!(
-            cache(from, Options::default()),
+            cache(from, Options { is_detail: Cluster::is_alike, ..by_namespace() }),
             cache(from, Options::grouped_by(|machine: &Machine| Some(&machine.spec.cluster_name))),
-            cache(from, Options::grouped_by(|set: &MachineSet| Some(&set.spec.cluster_name))),
-            cache(
-                from,
-                Options::grouped_by(|md: &MachineDeployment| Some(&md.spec.set.cluster_name))
-            ),
+            cache(from, sets),
+            cache(from, deployments),
             cache(from, Options::default()),
             cache(from, Options::default()),
             cache(from, secrets),
             cache(from, Options::default()),
+        )?;
+        let (health_checks, drain_rules, resource_sets, bindings) = tokio::try_join!(
+            cache(from, Options::grouped_by(|it: &MachineHealthCheck| Some(&it.spec.cluster_name))),
+            cache(from, by_namespace()),
+            cache(from, Options::default()),
+            cache(from, by_namespace()),
         )?;
         let (providers, workloads) =
             (Providers::new(kube.clone(), crds), Workloads::new(secrets.clone()));
@@ -78,6 +115,11 @@ impl World {
             deployments,
             control_planes,
             configs,
+            health_checks,
+            drain_rules,
+            resource_sets,
+            bindings,
+            sources: Sources::new(kube.clone()),
             secrets,
             providers,
             workloads,
@@ -95,6 +137,10 @@ impl World {
             self.deployments.refresh(),
             self.control_planes.refresh(),
             self.configs.refresh(),
+            self.health_checks.refresh(),
+            self.drain_rules.refresh(),
+            self.resource_sets.refresh(),
+            self.bindings.refresh(),
             self.secrets.refresh(),
             self.providers.refresh(),
         );
@@ -109,6 +155,10 @@ impl World {
             error = self.deployments.broken() => error,
             error = self.control_planes.broken() => error,
             error = self.configs.broken() => error,
+            error = self.health_checks.broken() => error,
+            error = self.drain_rules.broken() => error,
+            error = self.resource_sets.broken() => error,
+            error = self.bindings.broken() => error,
             error = self.secrets.broken() => error,
         }
     }
@@ -127,7 +177,7 @@ impl World {
         member: &impl Resource,
         name: &str,
     ) -> Option<Arc<Cluster>> {
-        self.clusters.get(pass, &Key::beside(member, name))
+        self.clusters.outline(pass, &Key::beside(member, name))
     }
 
     pub fn secret(
@@ -137,6 +187,16 @@ impl World {
         purpose: Purpose,
     ) -> Option<Arc<Secret>> {
         self.secrets.get(pass, &Key::beside(cluster, &purpose.name(&cluster.name_any())))
+    }
+
+    pub async fn mark(&self, marks: &[Marks]) -> kube::Result<()> {
+        let write = |(machine, marks): &'_ Marks| {
+            let mut conditions = machine.conditions().clone();
+            conditions.update(marks.clone(), machine.metadata.generation, Timestamp::now());
+            let machine = machine.clone();
+            async move { self.machines.patch_status(&machine, json!({"conditions": conditions})).await }
+        };
+        try_all(marks.iter().map(write).collect()).await
     }
 
     /// Never overwrites. One of its name that the cache cannot see is an error, and not a race.
@@ -156,6 +216,10 @@ impl World {
         }
         Err(error.into())
     }
+}
+
+fn by_namespace<K>() -> Options<K> {
+    Options::grouped_by(|_| Some(""))
 }
 
 /// All objects of a cluster have its shard. One that belongs to none yet goes by its own name.

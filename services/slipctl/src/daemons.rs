@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fs, path::PathBuf};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{
@@ -12,7 +12,7 @@ use kube::{
 use secrecy::ExposeSecret;
 use slipway_api::names::{DIRECTORY, NAMESPACE};
 use slipway_peer::{Credentials, Dialer, Peer};
-use tonic::transport::Identity;
+use tonic::{Status, transport::Identity};
 
 pub struct Daemons {
     config: Config,
@@ -49,6 +49,11 @@ impl Daemons {
         let credentials = credentials(&self.config.auth_info)?;
         Ok(Dialer::new(entry(daemon)?, entry("ca.crt")?.as_bytes(), credentials)?.any())
     }
+}
+
+/// Makes an error that says which daemon failed.
+pub fn failed(daemon: &str) -> impl Fn(Status) -> anyhow::Error {
+    move |status| anyhow!("{daemon}: {}", slipway_peer::cause(&status))
 }
 
 fn credentials(user: &AuthInfo) -> anyhow::Result<Credentials> {

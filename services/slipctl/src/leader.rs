@@ -1,20 +1,20 @@
 //! `slipctl leader`.
 
-use anyhow::anyhow;
 use serde_json::json;
 use slipway_proto::leader::{
     Leader, ListElectionsRequest, leader_service_client::LeaderServiceClient,
 };
 
-use crate::{Output, daemons::Daemons, table::table};
+use crate::{
+    Output,
+    daemons::{Daemons, failed},
+    table::table,
+};
 
 pub async fn list(daemons: &Daemons, namespace: String, output: Output) -> anyhow::Result<String> {
     let mut coordinator = LeaderServiceClient::new(daemons.connect("leader-coordinator")?);
     let answer = coordinator.list_elections(ListElectionsRequest { namespace }).await;
-    let leaders = answer
-        .map_err(|status| anyhow!("leader-coordinator: {}", slipway_peer::cause(&status)))?
-        .into_inner()
-        .leaders;
+    let leaders = answer.map_err(failed("leader-coordinator"))?.into_inner().leaders;
     let token = |leader: &Leader| Some(leader.token).filter(|&token| token != 0);
     Ok(match output {
         Output::Json => {

@@ -3,6 +3,7 @@
 mod daemons;
 mod etcd;
 mod leader;
+mod lock;
 mod table;
 
 use std::{
@@ -45,24 +46,21 @@ enum Output {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Look at a cluster's etcd
+    /// Look at, maintain and back up a cluster's etcd
     #[command(subcommand)]
-    Etcd(Etcd),
+    Etcd(etcd::Command),
     /// Look at elections
     #[command(subcommand)]
     Leader(Leader),
+    /// Look at init locks, which decide who runs `kubeadm init`
+    #[command(subcommand)]
+    Lock(lock::Command),
 }
 
 #[derive(Subcommand)]
 enum Leader {
     /// List who leads, and who holds how many shards [default namespace: slipway-system]
     List,
-}
-
-#[derive(Subcommand)]
-enum Etcd {
-    /// List the members and their health
-    Members { cluster: String },
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -80,14 +78,13 @@ async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let daemons = Daemons::find(arguments.kubeconfig, arguments.context).await?;
     let namespace = |default: &str| arguments.namespace.unwrap_or_else(|| default.into());
     let text = match arguments.command {
-        Command::Etcd(Etcd::Members { cluster }) => {
-            etcd::members(
-                &daemons,
-                namespace(daemons.default_namespace()),
-                cluster,
-                arguments.output,
-            )
-            .await?
+        Command::Etcd(command) => {
+            let namespace = namespace(daemons.default_namespace());
+            etcd::run(daemons.connect(etcd::DAEMON)?, namespace, command, arguments.output).await?
+        }
+        Command::Lock(command) => {
+            let namespace = namespace(daemons.default_namespace());
+            lock::run(daemons.connect(lock::DAEMON)?, namespace, command, arguments.output).await?
         }
         Command::Leader(Leader::List) => {
             leader::list(&daemons, namespace(NAMESPACE), arguments.output).await?

@@ -1,8 +1,9 @@
 //! From nothing to a cluster, and back.
 
-use std::{path::Path, time::Instant};
+use std::{collections::BTreeSet, path::Path, time::Instant};
 
 use anyhow::{Context, ensure};
+use cloud::Client;
 use hosts::{Backend, Footprint};
 use serde_json::Value;
 use slipway_api::Cluster;
@@ -48,8 +49,14 @@ async fn run(state: &Path, options: Options, keep: bool, start: Instant) -> anyh
     let workload = Workload::new(&plane, "default").await?;
     let writes = plane.writes().await?;
 
-    heading(start, "kubectl apply -f deploy/examples/local.yaml");
-    print!("{}", workload.kubectl(&["apply", "--filename=-"], &Workload::example()?).await?);
+    let tenant = match plane.cloud() {
+        Some(cloud) => Some(cloud.log_in(cloud::DEMO).await?),
+        None => None,
+    };
+    let (file, manifest) = manifest(tenant.as_ref()).await?;
+    let resources = inventory(tenant.as_ref()).await?;
+    heading(start, &format!("kubectl apply -f {file}"));
+    print!("{}", workload.kubectl(&["apply", "--filename=-"], &manifest).await?);
 
     heading(start, "Building the cluster");
     let mut progress = Progress::new(start);
@@ -66,26 +73,65 @@ async fn run(state: &Path, options: Options, keep: bool, start: Instant) -> anyh
         writes / NODES as f64
     );
     show(&workload, &cluster, start).await?;
+    let made: Vec<_> = inventory(tenant.as_ref()).await?.difference(&resources).cloned().collect();
+    if tenant.is_some() {
+        heading(start, "What the cloud has now");
+        let shown = made.iter().filter(|line| !line.starts_with("security-group-rules"));
+        shown.for_each(|line| println!("{line:.110}"));
+    }
     if keep {
         look_around(&plane);
         return Ok(());
     }
 
-    heading(start, "kubectl delete cluster demo");
+    let target = if tenant.is_some() { format!("-f {file}") } else { "cluster demo".into() };
+    heading(start, &format!("kubectl delete {target}"));
     let in_use = plane.backend().footprint().await?;
     ensure!(
         in_use.values().all(|&count| count > 0),
         "the check for leaks is blind to something: {in_use:?}"
     );
     println!("before: {} objects, {}", workload.objects().await?.len(), counts(&in_use));
-    workload.delete().await?;
+    if tenant.is_some() {
+        // The credentials belong to no Cluster.
+        let delete = ["delete", "--filename=-", "--wait=false", "--ignore-not-found"];
+        workload.kubectl(&delete, &manifest).await?;
+    } else {
+        workload.delete().await?;
+    }
     workload.only(&[]).await?;
-    let left = plane.backend().footprint().await?;
+    let is_empty = async || {
+        let left = plane.backend().footprint().await?;
+        ensure!(left.values().all(|&count| count == 0), "the cluster has left {}", counts(&left));
+        Ok(left)
+    };
+    // The hypervisor learns by polling that a server has gone.
+    let left = if tenant.is_some() { eventually(30, is_empty).await? } else { is_empty().await? };
     println!("after:  {} objects, {}", workload.objects().await?.len(), counts(&left));
-    ensure!(left.values().all(|&count| count == 0), "the cluster has left something behind");
-    let inits = plane.backend().record(&workload.id()).await?.inits;
+    ensure!(inventory(tenant.as_ref()).await? == resources, "the cloud is not as it was");
+    let id = cluster.endpoint().filter(|_| tenant.is_some()).unwrap_or(workload.id());
+    let inits = plane.backend().record(&id).await?.inits;
     ensure!(inits.len() == 1, "kubeadm init ran on {inits:?}");
     Ok(())
+}
+
+/// Returns the manifest's name and its text. Upstream's is used where it is at hand.
+async fn manifest(tenant: Option<&Client>) -> anyhow::Result<(&'static str, String)> {
+    Ok(match (tenant, testbed::upstream_files()) {
+        (None, _) => ("deploy/examples/local.yaml", Workload::example()?),
+        (Some(_), None) => ("deploy/examples/openstack.yaml", Workload::openstack_example()?),
+        (Some(tenant), Some(_)) => {
+            let file = "cluster-template.yaml";
+            (file, testbed::upstream_template(file, tenant, MEMBERS as u32).await?)
+        }
+    })
+}
+
+async fn inventory(tenant: Option<&Client>) -> anyhow::Result<BTreeSet<String>> {
+    match tenant {
+        Some(tenant) => tenant.inventory().await,
+        None => Ok(BTreeSet::new()),
+    }
 }
 
 async fn show(workload: &Workload, cluster: &Cluster, start: Instant) -> anyhow::Result<()> {

@@ -2,6 +2,7 @@
 
 mod bench;
 mod demo;
+mod hypervisor;
 mod interrupt;
 mod progress;
 mod relay;
@@ -16,14 +17,14 @@ use std::{
 
 use clap::Parser;
 use serde_json::json;
-use testbed::{Guard, Options, Plane};
+use testbed::{Bed, Guard, Options, Plane};
 
 use crate::interrupt::{Interrupted, interruptible};
 
 #[derive(Parser)]
 #[command(name = "cargo xtask", bin_name = "cargo xtask", about = "Runs Slipway on this host")]
 enum Command {
-    /// Build a cluster from deploy/examples/local.yaml, show it, and delete it
+    /// Build a cluster from a manifest in deploy/examples, show it, and delete it
     Demo {
         /// Leave the cluster and the management plane running
         #[arg(long)]
@@ -47,13 +48,49 @@ enum Command {
         #[command(flatten)]
         state: State,
     },
-    /// Create and delete a simulated cluster with each fault at each write
-    Sweep(faults::Selection),
+    /// Work on a simulated cluster with each fault at each write
+    Sweep {
+        #[arg(default_values = ["create-and-delete", "upgrade", "remediate"])]
+        work: Vec<e2e::sweeps::Work>,
+        #[command(flatten)]
+        selection: faults::Selection,
+    },
+    /// Build and delete a cluster on OpenStack with each fault at each call to the cloud
+    SweepCloud {
+        #[arg(default_values = ["balanced", "direct"])]
+        layout: Vec<e2e::cloud_sweeps::Layout>,
+        /// Leave out the calls that change nothing
+        #[arg(long)]
+        skip_reads: bool,
+        #[command(flatten)]
+        selection: faults::Selection,
+    },
+    /// Check that the daemons keep nothing of the simulated clusters that have come and gone
+    Turnover {
+        #[arg(long, default_value_t = 1000)]
+        clusters: usize,
+    },
     /// Check that no two terms overlap while leaders, connections and servers fail
     Soak {
         #[arg(long, default_value_t = 500)]
         handovers: usize,
         /// Settles the order of the faults
+        #[arg(long, default_value_t = 1)]
+        seed: u64,
+    },
+    /// Check that five Machines never init twice while lock-service's replicas fail
+    Race {
+        #[arg(long, default_value_t = 1000)]
+        races: u64,
+        /// Settles the faults and what each Machine does
+        #[arg(long, default_value_t = 1)]
+        seed: u64,
+    },
+    /// Check that etcd-proxy leaks nothing, however its uses end. Needs real machines
+    Churn {
+        #[arg(long, default_value_t = 10_000)]
+        uses: usize,
+        /// Settles the uses, and when they are cancelled
         #[arg(long, default_value_t = 1)]
         seed: u64,
     },
@@ -63,6 +100,8 @@ enum Command {
     Crds,
     #[command(hide = true)]
     Guard { state: PathBuf },
+    #[command(hide = true)]
+    Hypervisor { state: PathBuf },
     #[command(hide = true)]
     Relay { listen: SocketAddr, jaeger: SocketAddr },
 }
@@ -108,10 +147,22 @@ async fn run(command: Command) -> anyhow::Result<()> {
             Ok(())
         }
         Command::Down { state } => testbed::down(&state.folder()).await,
-        Command::Sweep(selection) => interruptible(e2e::sweep_create_and_delete(selection)).await,
+        Command::Sweep { work, selection } => {
+            interruptible(e2e::sweeps::sweep(&work, selection)).await
+        }
+        Command::SweepCloud { layout, skip_reads, selection } => {
+            let sweep = async {
+                let bed = Bed::with_cloud("sweep-cloud").await?;
+                e2e::cloud_sweeps::sweep(&bed, &layout, skip_reads, selection).await
+            };
+            interruptible(sweep).await
+        }
+        Command::Turnover { clusters } => interruptible(e2e::turnover::turnover(clusters)).await,
         Command::Soak { handovers, seed } => {
             interruptible(e2e::handovers::soak(handovers, seed)).await
         }
+        Command::Race { races, seed } => interruptible(e2e::races::race(races, seed)).await,
+        Command::Churn { uses, seed } => interruptible(e2e::churn::churn(uses, seed)).await,
         Command::Bench(arguments) => interruptible(bench::run(arguments)).await,
         Command::Crds => {
             let list =
@@ -119,6 +170,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
             Ok(writeln!(io::stdout(), "{list:#}")?)
         }
         Command::Guard { state } => testbed::stand_guard(&state).await,
+        Command::Hypervisor { state } => hypervisor::run(&state).await,
         Command::Relay { listen, jaeger } => relay::serve(listen, jaeger).await,
     }
 }

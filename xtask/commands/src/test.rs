@@ -3,9 +3,10 @@
 use std::{env, ffi::OsStr, path::PathBuf, time::Instant};
 
 use anyhow::ensure;
+use cloud::Installation;
 use testbed::{Guard, Plane, workspace};
 use tokio::process::Command;
-use tools::{BUF, SHELLCHECK};
+use tools::{BUF, CloudInit, SHELLCHECK};
 
 const SCRIPTS: [&str; 5] = [
     ".ci/run",
@@ -38,7 +39,7 @@ pub async fn test() -> anyhow::Result<()> {
                 format!("*** NOT RUN *** {reason}")
             }
         };
-        summary += &format!("{name:26} {:6.1}s  {verdict}\n", start.elapsed().as_secs_f32());
+        summary += &format!("{name:28} {:6.1}s  {verdict}\n", start.elapsed().as_secs_f32());
     }
     println!("\n== Summary\n{summary}");
     ensure!(failed == 0, "{failed} of the tiers failed");
@@ -59,11 +60,26 @@ async fn tiers() -> anyhow::Result<Vec<Tier>> {
     // Always the whole workspace: another selection has other features, and is built again.
     let tests = |selection: &str| cargo(&format!("test --workspace --no-fail-fast {selection}"));
     let own = |arguments: &str| command(testbed::built("testbed"), arguments.split(' '));
-    let upstream = upstream().map(|folder| {
-        let mut command = tests("--test upstream");
+    let given = |folder: PathBuf, mut command: Command| {
         command.env("CLUSTER_API_FILES", folder);
-        vec![command]
+        command
+    };
+    let checkers = match CloudInit::fetch().await {
+        Ok(_) => Ok(vec![tests("--test bootstrap_data")]),
+        Err(error) => Err(format!("apt cannot fetch cloud-init: {error:#}")),
+    };
+    let python = Installation::fetch().await.map_err(|error| format!("{error:#}"));
+    let python_checks = python.as_ref().map_err(String::clone).map(|python| {
+        let check = |program, arguments: &str| {
+            command(python.program(program), arguments.split(' ').chain(["xtask/cloud/python"]))
+        };
+        vec![
+            check("ruff", "format --check --no-cache"),
+            check("ruff", "check --no-cache"),
+            check("mypy", "--config-file xtask/cloud/pyproject.toml --cache-dir /dev/null"),
+        ]
     });
+    let (cloud, real) = (python.and(upstream()), real_machines().await?);
     Ok(vec![
         tier(
             "format",
@@ -80,21 +96,46 @@ async fn tiers() -> anyhow::Result<Vec<Tier>> {
                 command(SHELLCHECK.program("shellcheck"), SCRIPTS),
             ]),
         ),
+        tier("the test cloud's Python", python_checks),
         tier("unit tests", Ok(vec![tests("--lib --bins --quiet")])),
-        tier("against upstream's files", upstream),
-        tier("real API server", Ok(vec![tests("--test api_server")])),
+        tier(
+            "against upstream's files",
+            upstream().map(|it| vec![given(it, tests("--test upstream"))]),
+        ),
+        tier("real kubeadm and cloud-init", checkers),
+        // Most of these wait more than they work.
+        tier("real API server", Ok(vec![tests("--test api_server -- --test-threads=4")])),
         tier(
             "simulated machines",
             Ok(vec![own("demo --simulated"), tests("--test scenarios simulated::")]),
         ),
         tier("model check", Ok(vec![tests("--test model")])),
         tier("election soak (short)", Ok(vec![own("soak --handovers 50")])),
-        tier("fault sweep (a sample)", Ok(vec![own("sweep --sample 6")])),
+        tier("lock races (short)", Ok(vec![own("race --races 40")])),
+        tier(
+            "fault sweep (a sample)",
+            Ok(vec![
+                own("sweep create-and-delete --sample 3"),
+                own("sweep upgrade remediate --sample 1"),
+            ]),
+        ),
+        tier("turnover (short)", Ok(vec![own("turnover --clusters 80")])),
+        tier(
+            "real OpenStack",
+            cloud.clone().map(|it| {
+                vec![
+                    given(it, tests("--test openstack -- --test-threads=4")),
+                    own("sweep-cloud balanced --sample 1"),
+                ]
+            }),
+        ),
+        tier(
+            "real machines on OpenStack",
+            real.clone().and(cloud).map(|it| vec![given(it, own("demo --openstack"))]),
+        ),
         tier(
             "real machines",
-            real_machines()
-                .await?
-                .map(|()| vec![own("demo"), tests("--test scenarios real:: -- --test-threads=1")]),
+            real.map(|()| vec![own("demo"), tests("--test scenarios real:: -- --test-threads=1")]),
         ),
     ])
 }
@@ -113,9 +154,8 @@ fn command<'a>(
 }
 
 fn upstream() -> Result<PathBuf, String> {
-    let folder = env::var_os("CLUSTER_API_FILES")
-        .and_then(|folder| PathBuf::from(folder).canonicalize().ok());
-    folder.ok_or_else(|| "CLUSTER_API_FILES does not name a folder with Cluster API's CRDs".into())
+    testbed::upstream_files()
+        .ok_or_else(|| "CLUSTER_API_FILES does not name a folder with Cluster API's CRDs".into())
 }
 
 async fn real_machines() -> anyhow::Result<Result<(), String>> {

@@ -62,7 +62,11 @@ type Tally = Mutex<BTreeMap<Fault, usize>>;
 /// Goes on until there have been that many handovers and each fault has struck, and checks the
 /// history.
 pub async fn soak(handovers: usize, seed: u64) -> anyhow::Result<()> {
-    let bed = Bed::up("soak", Options { simulated: true, replicas: Some(COORDINATORS) }).await?;
+    let bed = Bed::up(
+        "soak",
+        Options { simulated: true, replicas: Some(COORDINATORS), openstack: false },
+    )
+    .await?;
     let open = async |number| Election::open(&bed, &format!("election-{number}")).await;
     let (elections, tally, start) =
         (try_join_all((0..ELECTIONS).map(open)).await?, Tally::default(), Instant::now());

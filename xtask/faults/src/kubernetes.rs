@@ -36,6 +36,7 @@ pub fn dialect(call: &Call) -> Meaning {
     Meaning {
         scope: namespace.into(),
         write: what.map(|what| format!("{}: {what}", call.caller)),
+        read: None,
         is_watch: call.path.contains("watch=true"),
     }
 }

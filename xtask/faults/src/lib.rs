@@ -3,6 +3,7 @@
 //! them.
 
 pub mod kubernetes;
+pub mod openstack;
 mod proxy;
 mod sweep;
 mod wire;
@@ -42,6 +43,9 @@ pub struct Meaning {
     pub scope: String,
     /// For a write: what it does, in words that are the same in every run.
     pub write: Option<String>,
+    /// The same for a read that is to meet faults too. It is then treated like a write, but counts
+    /// only once between two writes.
+    pub read: Option<String>,
     pub is_watch: bool,
 }
 
@@ -67,6 +71,8 @@ pub enum Fault {
     OutliveCaller,
     /// It lands, and for a while each watch lags by another amount.
     DelayWatches,
+    /// It lands, and the work is called off before the caller hears of that.
+    CallOff,
 }
 
 impl Fault {

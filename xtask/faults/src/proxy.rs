@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use http::{HeaderMap, Request, StatusCode, header};
@@ -24,13 +24,20 @@ use parking_lot::Mutex;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use tokio::{net::TcpListener, sync::watch, task::JoinSet, time::sleep_until};
 
-use crate::{Call, Case, Dialect, Fault, Write};
+use crate::{Call, Case, Dialect, Fault, Meaning, Write, openstack};
 
 /// A late write lands after at most this many others, or else at the end of the run.
 const LATEST: usize = 100;
 const LONGEST_LAG: Duration = Duration::from_millis(1500);
 const LAG_LASTS: Duration = Duration::from_secs(3);
+/// Longer than a controller holds a status back.
+const QUIET: Duration = Duration::from_millis(1200);
+/// Shorter than any server's, so that no request meets a connection that is being closed.
+const IDLE_CONNECTION: Duration = Duration::from_secs(4);
+const TIME_TO_CALL_OFF: Duration = Duration::from_millis(500);
+const QUIET_WITHIN: Duration = Duration::from_secs(15);
 
+type Late = (Call, HeaderMap);
 type Response = http::Response<UnsyncBoxBody<Bytes, reqwest::Error>>;
 
 /// Dropping it closes its ports.
@@ -40,7 +47,8 @@ pub struct Proxy {
 }
 
 struct Shared {
-    api: String,
+    /// From a path to its URL.
+    route: Box<dyn Fn(&str) -> String + Send + Sync>,
     http: reqwest::Client,
     dialect: Dialect,
     scopes: Mutex<HashMap<String, Scope>>,
@@ -51,6 +59,9 @@ struct Shared {
 #[derive(Default)]
 struct Scope {
     run: Run,
+    last_write: Option<Instant>,
+    /// The latest that was no read.
+    milestone: String,
     trap: Option<Case>,
     /// The caller whose write has sprung the trap.
     sprung: watch::Sender<Option<&'static str>>,
@@ -69,12 +80,26 @@ impl Proxy {
     /// `api` is a URL whose certificate is from the authority `ca`.
     pub fn new(api: String, ca: &str, dialect: Dialect) -> anyhow::Result<Self> {
         let ca = reqwest::Certificate::from_pem(ca.as_bytes())?;
+        Self::routing(Box::new(move |path| format!("{api}{path}")), Some(ca), dialect)
+    }
+
+    pub fn for_openstack(cloud: Ipv4Addr) -> anyhow::Result<Self> {
+        Self::routing(Box::new(move |path| openstack::route(cloud, path)), None, openstack::dialect)
+    }
+
+    fn routing(
+        route: Box<dyn Fn(&str) -> String + Send + Sync>,
+        ca: Option<reqwest::Certificate>,
+        dialect: Dialect,
+    ) -> anyhow::Result<Self> {
         let http = reqwest::Client::builder()
             .no_proxy()
-            .tls_certs_only([ca])
+            .tls_certs_only(ca)
+            .pool_idle_timeout(IDLE_CONNECTION)
             .retry(reqwest::retry::never())
             .build()?;
-        let shared = Shared { api, http, dialect, scopes: Mutex::default(), lag: Mutex::default() };
+        let shared =
+            Shared { route, http, dialect, scopes: Mutex::default(), lag: Mutex::default() };
         Ok(Self { shared: Arc::new(shared), listeners: JoinSet::new() })
     }
 
@@ -100,6 +125,27 @@ impl Proxy {
         if let Some((_, call, headers)) = held {
             self.shared.forward(scope, call, headers).await.ok();
         }
+    }
+
+    /// Waits until the scope's callers have stopped writing. Fails if they do not.
+    pub async fn quiet(&self, scope: &str) -> anyhow::Result<()> {
+        let start = Instant::now();
+        loop {
+            let latest =
+                self.shared.scopes.lock().get(scope).and_then(|scope| {
+                    Some((scope.last_write?, scope.run.writes.last()?.sort.clone()))
+                });
+            let Some((at, sort)) = latest.filter(|(at, _)| at.elapsed() < QUIET) else {
+                return Ok(());
+            };
+            ensure!(start.elapsed() < QUIET_WITHIN, "the writes do not stop: {sort}");
+            sleep_until((at + QUIET).into()).await;
+        }
+    }
+
+    /// The calls so far.
+    pub fn history(&self, scope: &str) -> Vec<Call> {
+        self.shared.scopes.lock().get(scope).map(|it| it.run.history.clone()).unwrap_or_default()
     }
 
     pub fn close(&self, scope: &str) -> Run {
@@ -142,7 +188,7 @@ impl Shared {
     async fn deliver(self: Arc<Self>, call: Call, headers: HeaderMap) -> anyhow::Result<Response> {
         let (meaning, caller) = ((self.dialect)(&call), call.caller);
         let name = &meaning.scope;
-        let (case, overdue) = meaning.write.map(|sort| self.count(name, sort)).unwrap_or_default();
+        let (case, overdue) = self.count(&meaning).unwrap_or_default();
         if let Some((call, headers)) = overdue {
             self.forward(name, call, headers).await.ok();
         }
@@ -173,6 +219,12 @@ impl Shared {
                 let answer = self.forward(name, call, headers).await?;
                 return Ok(self.relay(answer, false));
             }
+            Fault::CallOff => {
+                let answer = self.forward(name, call, headers).await?;
+                spring();
+                tokio::time::sleep(TIME_TO_CALL_OFF).await;
+                return Ok(self.relay(answer, false));
+            }
             Fault::LoseReply | Fault::KillCaller => {
                 self.forward(name, call, headers).await?;
                 spring();
@@ -185,20 +237,28 @@ impl Shared {
     }
 
     /// Counts a write. Returns the case that it meets, and a late write whose turn has come.
-    fn count(&self, scope: &str, sort: String) -> (Option<Case>, Option<(Call, HeaderMap)>) {
+    fn count(&self, meaning: &Meaning) -> Option<(Option<Case>, Option<Late>)> {
         let mut scopes = self.scopes.lock();
-        let Some(scope) = scopes.get_mut(scope) else { return (None, None) };
+        let scope = scopes.get_mut(&meaning.scope)?;
+        let read = meaning.read.as_ref().map(|read| format!("{read}{}", scope.milestone));
+        let sort = meaning.write.clone().or(read)?;
         let write = Write {
             nth: 1 + scope.run.writes.iter().filter(|write| write.sort == sort).count(),
             sort,
         };
+        match meaning.write {
+            Some(_) => scope.milestone = format!(" after {} #{}", write.sort, write.nth),
+            None if write.nth > 1 => return None,
+            None => {}
+        }
         let case = scope.trap.take_if(|case| case.write == write);
         scope.run.writes.push(write);
+        scope.last_write = Some(Instant::now());
         let overdue = scope.held.take_if(|(others, ..)| {
             *others -= 1;
             *others == 0
         });
-        (case, overdue.map(|(_, call, headers)| (call, headers)))
+        Some((case, overdue.map(|(_, call, headers)| (call, headers))))
     }
 
     async fn forward(
@@ -208,7 +268,7 @@ impl Shared {
         mut headers: HeaderMap,
     ) -> reqwest::Result<reqwest::Response> {
         headers.remove(header::HOST);
-        let request = self.http.request(call.method.clone(), format!("{}{}", self.api, call.path));
+        let request = self.http.request(call.method.clone(), (self.route)(&call.path));
         let answer = request.headers(headers).body(call.body.clone()).send().await;
         let status = answer.as_ref().ok().map(reqwest::Response::status);
         self.with_scope(scope, |scope| scope.run.history.push(Call { status, ..call }));

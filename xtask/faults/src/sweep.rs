@@ -12,21 +12,37 @@ use futures::{StreamExt, future::try_join_all, stream};
 
 use crate::{Call, Case, Fault, Proxy, Write};
 
-/// Some writes depend on timing. Only those that every clean run makes are swept: this many runs
-/// alone, and as many at once.
-const CLEAN_RUNS: usize = 4;
-/// Even so, a run may get by without the write. A case whose fault never fires is a failure.
+/// A run may get by without the write. A case whose fault never fires is a failure.
 const ATTEMPTS: usize = 10;
 const AT_ONCE: usize = 4;
 /// These affect every scope, so that such a case has to run alone.
 const SOLITARY: [Fault; 3] = [Fault::KillCaller, Fault::OutliveCaller, Fault::DelayWatches];
-const SOCIABLE: [Fault; 3] = [Fault::Refuse, Fault::LoseReply, Fault::DeliverLate];
+const SOCIABLE: [Fault; 4] = [Fault::Refuse, Fault::LoseReply, Fault::DeliverLate, Fault::CallOff];
 
 /// Work whose callers go through a [`Proxy`]. Runs in different scopes do not meet.
 pub trait Scenario {
+    /// Some writes depend on timing. Only those that every clean run makes are swept: this many
+    /// runs alone, and as many at once.
+    const CLEAN_RUNS: usize = 4;
+
+    fn includes(&self, case: &Case) -> bool {
+        case.fault != Fault::CallOff
+    }
+    /// Gives up what the run has begun, for [`Fault::CallOff`].
+    fn call_off(&self, _scope: &str) -> impl Future<Output = anyhow::Result<()>> {
+        async { Ok(()) }
+    }
+    /// What comes before the work. It meets no fault, and is not recorded.
+    fn prepare(&self, _scope: &str) -> impl Future<Output = anyhow::Result<()>> {
+        async { Ok(()) }
+    }
     fn run(&self, scope: &str) -> impl Future<Output = anyhow::Result<()>>;
     /// Checks what is left, once every late write has landed.
     fn inspect(&self, scope: &str) -> impl Future<Output = anyhow::Result<()>>;
+    /// What comes after the work, like [`Self::prepare`].
+    fn clear(&self, _scope: &str) -> impl Future<Output = anyhow::Result<()>> {
+        async { Ok(()) }
+    }
     /// Checks the promises on the recorded calls.
     fn judge(&self, history: &[Call]) -> anyhow::Result<()>;
     /// Kills the caller without warning, and starts it again.
@@ -34,7 +50,7 @@ pub trait Scenario {
 }
 
 /// Which cases to run. By default, all.
-#[derive(Default, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub struct Selection {
     /// Run only this many cases of each fault: those with the lowest seeds
     #[arg(long, value_name = "N")]
@@ -53,6 +69,15 @@ pub struct Report {
     pub failures: Vec<Failure>,
 }
 
+impl Report {
+    /// Prints the counts, and returns a line for each failure.
+    pub fn summarize(&self, work: impl fmt::Debug) -> Vec<String> {
+        let Self { writes, cases, failures } = self;
+        println!("{work:?}: {writes} calls, {cases} cases, {} failed\n", failures.len());
+        failures.iter().map(|failure| format!("{work:?}: {failure}")).collect()
+    }
+}
+
 pub struct Failure {
     pub case: Case,
     pub error: anyhow::Error,
@@ -65,16 +90,16 @@ impl fmt::Display for Failure {
 }
 
 /// Fails only if the scenario fails without any fault.
-pub async fn sweep(
+pub async fn sweep<S: Scenario>(
     proxy: &Proxy,
-    scenario: &impl Scenario,
+    scenario: &S,
     selection: Selection,
 ) -> anyhow::Result<Report> {
     let runner = Runner { proxy, scenario };
-    let mut clean = try_join_all((0..CLEAN_RUNS).map(|_| runner.run(None)))
+    let mut clean = try_join_all((0..S::CLEAN_RUNS).map(|_| runner.run(None)))
         .await
         .context("without any fault")?;
-    for _ in 0..CLEAN_RUNS {
+    for _ in 0..S::CLEAN_RUNS {
         clean.push(runner.run(None).await.context("without any fault")?);
     }
     let runs = clean.into_iter().map(|(writes, _)| BTreeSet::from_iter(writes));
@@ -85,7 +110,7 @@ pub async fn sweep(
 
     let mut report = Report { writes: writes.len(), cases: 0, failures: Vec::new() };
     for (faults, at_once) in [(&SOCIABLE[..], AT_ONCE), (&SOLITARY[..], 1)] {
-        let cases = faults.iter().flat_map(|&fault| selection.cases(fault, &writes));
+        let cases = faults.iter().flat_map(|&fault| selection.cases(scenario, fault, &writes));
         let mut outcomes =
             stream::iter(cases).map(|case| runner.try_case(case)).buffer_unordered(at_once);
         while let Some(outcome) = outcomes.next().await {
@@ -98,9 +123,10 @@ pub async fn sweep(
 }
 
 impl Selection {
-    fn cases(&self, fault: Fault, writes: &BTreeSet<Write>) -> Vec<Case> {
+    fn cases(&self, scenario: &impl Scenario, fault: Fault, writes: &BTreeSet<Write>) -> Vec<Case> {
         let mut cases: Vec<_> =
             writes.iter().map(|write| Case { fault, write: write.clone() }).collect();
+        cases.retain(|case| scenario.includes(case));
         cases.retain(|case| self.seed.is_none_or(|seed| seed == case.seed()));
         cases.retain(|case| self.only.as_ref().is_none_or(|text| case.to_string().contains(text)));
         cases.sort_by_cached_key(Case::seed);
@@ -137,13 +163,19 @@ impl<S: Scenario> Runner<'_, S> {
     async fn run(&self, case: Option<Case>) -> anyhow::Result<(Vec<Write>, bool)> {
         static RUNS: AtomicUsize = AtomicUsize::new(0);
         let scope = format!("sweep-{}", RUNS.fetch_add(1, Ordering::Relaxed));
-        let kills = case.as_ref().is_some_and(|case| case.fault.kills());
+        let fault = case.as_ref().map(|case| case.fault);
+        self.scenario.prepare(&scope).await.with_context(|| format!("preparing {scope}"))?;
         let mut sprung = self.proxy.open(&scope, case);
         let fired = sprung.clone();
         let executioner = async {
             // The wait ends with an error when the scope is closed.
             match sprung.wait_for(Option::is_some).await.map(|caller| *caller) {
-                Ok(Some(caller)) if kills => self.scenario.restart(caller).await,
+                Ok(Some(caller)) if fault.is_some_and(Fault::kills) => {
+                    self.scenario.restart(caller).await
+                }
+                Ok(Some(_)) if fault == Some(Fault::CallOff) => {
+                    self.scenario.call_off(&scope).await
+                }
                 _ => Ok(()),
             }
         };
@@ -157,7 +189,8 @@ impl<S: Scenario> Runner<'_, S> {
         };
         let (restarted, (played, run)) = tokio::join!(executioner, playing);
         // A broken promise says more than the time-out that it may have led to.
-        self.scenario.judge(&run.history).and(restarted).and(played).context(scope)?;
+        self.scenario.judge(&run.history).and(restarted).and(played).context(scope.clone())?;
+        self.scenario.clear(&scope).await.with_context(|| format!("clearing {scope}"))?;
         Ok((run.writes, fired.borrow().is_some()))
     }
 }

@@ -17,8 +17,10 @@ pub struct Faults {
     pub stuck_learner: bool,
     /// Its Node is not ready while this lasts, as before a network plugin is installed.
     pub not_ready: bool,
-    /// Its etcd member raises NOSPACE.
+    /// Its etcd member fills its quota, and raises NOSPACE.
     pub no_space: bool,
+    /// Its etcd member's database is mostly free space, until it is defragmented.
+    pub fragmented: bool,
     /// Its host is not named after its Machine, nor a simulated etcd member after its Node.
     pub other_names: bool,
 }
@@ -30,6 +32,8 @@ pub struct LinkFaults {
     pub latency: Duration,
     /// Connections stay open, and no byte gets through.
     pub black_hole: bool,
+    /// How far the cluster's clock is ahead.
+    pub clock_ahead: Duration,
 }
 
 fn entries(text: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
@@ -52,9 +56,11 @@ impl FromStr for Faults {
                 ("stuck-learner", None) => faults.stuck_learner = true,
                 ("not-ready", None) => faults.not_ready = true,
                 ("no-space", None) => faults.no_space = true,
+                ("fragmented", None) => faults.fragmented = true,
                 ("other-names", None) => faults.other_names = true,
                 (name, _) => bail!(
-                    "{name:?} is not one of slow-boot=TIME, failed-join, dead, stuck-learner, not-ready, no-space and other-names"
+                    "{name:?} is not one of slow-boot=TIME, failed-join, dead, stuck-learner, \
+                     not-ready, no-space, fragmented and other-names"
                 ),
             }
         }
@@ -71,7 +77,12 @@ impl FromStr for LinkFaults {
             match entry {
                 ("latency", Some(time)) => faults.latency = humantime::parse_duration(time)?,
                 ("black-hole", None) => faults.black_hole = true,
-                (name, _) => bail!("{name:?} is not one of latency=TIME and black-hole"),
+                ("clock-ahead", Some(time)) => {
+                    faults.clock_ahead = humantime::parse_duration(time)?
+                }
+                (name, _) => {
+                    bail!("{name:?} is not one of latency=TIME, clock-ahead=TIME and black-hole")
+                }
             }
         }
         Ok(faults)

@@ -8,7 +8,11 @@ mod record;
 mod socket;
 mod user_data;
 
-use std::{collections::BTreeMap, net::Ipv4Addr};
+use std::{
+    collections::BTreeMap,
+    io,
+    net::{Ipv4Addr, SocketAddr, TcpListener},
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +23,7 @@ pub use user_data::{CloudConfig, WriteFile};
 
 /// Every call may be repeated. Clusters and machines are named `namespace/name`.
 pub trait Backend: Send + Sync + 'static {
-    /// Returns the loopback port that leads to the cluster's API servers.
+    /// Returns the loopback port that leads to the cluster's API servers: see [`endpoint`].
     fn create_network(&self, cluster: &str) -> impl Future<Output = anyhow::Result<u16>> + Send;
     fn delete_network(&self, cluster: &str) -> impl Future<Output = anyhow::Result<()>> + Send;
     fn create_machine(&self, order: Order) -> impl Future<Output = anyhow::Result<Machine>> + Send;
@@ -51,8 +55,28 @@ pub struct Order {
     pub hostname: String,
     /// The cluster's endpoint leads to it.
     pub control_plane: bool,
+    /// Of Kubernetes, with its `v`.
+    pub version: String,
     pub user_data: String,
     pub faults: Faults,
+    /// For a machine that a cloud has given one.
+    pub provider_id: Option<String>,
+}
+
+impl Order {
+    /// The machine's instance id, and its provider ID, which ends in that.
+    pub fn identify(&self) -> (String, String) {
+        let invented = || format!("local:///{:012x}", rand::random::<u64>() >> 16);
+        let provider_id = self.provider_id.clone().unwrap_or_else(invented);
+        (provider_id.rsplit('/').next().unwrap_or_default().into(), provider_id)
+    }
+}
+
+/// Opens a cluster's endpoint. A cluster that is named by a loopback address and port, as a cloud's
+/// is, has it there. Any other gets a free port.
+pub fn endpoint(cluster: &str) -> io::Result<TcpListener> {
+    let named = cluster.parse::<SocketAddr>().ok().filter(|address| address.ip().is_loopback());
+    TcpListener::bind(named.unwrap_or((Ipv4Addr::LOCALHOST, 0).into()))
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -15,6 +15,8 @@ pub struct Record {
     pub inits: Vec<String>,
     /// Connections to a simulated cluster that its clients still held when it was deleted.
     pub abandoned_connections: usize,
+    /// How often the Nodes of a simulated cluster that is running have been listed.
+    pub node_lists: usize,
 }
 
 #[derive(Default)]

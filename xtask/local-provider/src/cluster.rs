@@ -96,12 +96,11 @@ impl Controller for Networks {
     }
 
     fn status(Observed { local, .. }: &Observed, report: &Report) -> Status {
-        status(
-            &local.metadata,
-            local.status.as_ref(),
-            local.spec.control_plane_endpoint.is_some(),
-            report,
-        )
+        let is_there = local.spec.control_plane_endpoint.is_some();
+        Status {
+            failure_domains: local.spec.failure_domains.clone(),
+            ..status(&local.metadata, local.status.as_ref(), is_there, report)
+        }
     }
 
     fn trace(observed: &Observed) -> Option<&str> {

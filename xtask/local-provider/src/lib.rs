@@ -5,7 +5,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use slipway_api::{
-    cluster::Endpoint,
+    cluster::{Endpoint, FailureDomain},
     conditions::Conditions,
     crds::{column, condition, define, spec_optional, text},
     machine::Address,
@@ -23,6 +23,9 @@ use slipway_api::{
 pub struct LocalClusterSpec {
     /// Where the API servers are reached. Set by the provider.
     pub control_plane_endpoint: Option<Endpoint>,
+    /// The failure domains to offer. They are only names.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failure_domains: Vec<FailureDomain>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -55,7 +58,7 @@ pub struct Template {
 
 /// What the provider contract asks for.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Status {
     #[serde(skip_serializing_if = "Conditions::is_empty")]
     pub conditions: Conditions,
@@ -64,6 +67,9 @@ pub struct Status {
     /// A machine's addresses.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub addresses: Vec<Address>,
+    /// A cluster's failure domains.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub failure_domains: Vec<FailureDomain>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -11,7 +11,12 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 use local_provider::{LocalMachine, Status};
 use serde_json::json;
-use slipway_api::{Cluster, Machine, machine::Address, names::annotation, secret};
+use slipway_api::{
+    Cluster, Machine,
+    machine::{Address, with_v},
+    names::annotation,
+    secret,
+};
 use slipway_controller::{Cache, Controller, Edit, Key, Meta, Pass, Report, act, wait};
 
 use crate::{
@@ -47,7 +52,7 @@ pub struct Observed {
 #[derive(strum::IntoStaticStr)]
 pub enum Step {
     Begin,
-    CreateMachine { data_secret: String, cluster: String, control_plane: bool, faults: Faults },
+    CreateMachine { data_secret: String, cluster: String, machine: Arc<Machine>, faults: Faults },
     SetFaults(Faults),
     Poll,
     DeleteMachine,
@@ -77,7 +82,7 @@ impl Controller for Machines {
             local.owner::<Machine>().and_then(|owner| self.0.machines.get(pass, &key(&owner.name)));
         let cluster = machine
             .as_ref()
-            .and_then(|machine| self.0.clusters.get(pass, &key(&machine.spec.cluster_name)));
+            .and_then(|machine| self.0.clusters.outline(pass, &key(&machine.spec.cluster_name)));
         let host = seen.as_ref().and_then(|(_, host)| host.clone());
         let booting = host.as_ref().is_some_and(|host| host.state == State::Booting);
         let period = if booting { POLL_BOOTING } else { POLL_RUNNING };
@@ -103,7 +108,7 @@ impl Controller for Machines {
                 None => wait(Reason::MachineGone),
             };
         }
-        let machine = o.machine.as_deref().filter(|machine| local.is_owned_by(*machine));
+        let machine = o.machine.as_ref().filter(|machine| local.is_owned_by(&***machine));
         let machine = machine.ok_or(Reason::WaitingForOwner("Machine"))?;
         if machine.spec.provider_id.is_some() {
             return wait(Reason::MachineGone);
@@ -122,7 +127,7 @@ impl Controller for Machines {
                 .clone()
                 .ok_or(Reason::WaitingForBootstrapData)?,
             cluster: Key::beside(local, &network.name).to_string(),
-            control_plane: machine.is_control_plane(),
+            machine: machine.clone(),
             faults,
         })
     }
@@ -132,7 +137,7 @@ impl Controller for Machines {
         let key = Key::of(local);
         match step {
             Step::Begin => objects.edit(local, &Edit::of(local).finalizer(FINALIZER)).await?,
-            Step::CreateMachine { data_secret, cluster, control_plane, faults } => {
+            Step::CreateMachine { data_secret, cluster, machine, faults } => {
                 let data = Api::<Secret>::namespaced(self.0.kube.clone(), &key.namespace)
                     .get(&data_secret)
                     .await?;
@@ -148,9 +153,11 @@ impl Controller for Machines {
                     id: key.to_string(),
                     hostname,
                     cluster,
-                    control_plane,
+                    control_plane: machine.is_control_plane(),
+                    version: machine.spec.version.as_deref().map(with_v).unwrap_or_default(),
                     user_data,
                     faults,
+                    provider_id: None,
                 };
                 let host = backend.create_machine(order).await?;
                 objects.patch(local, json!({"spec": {"providerID": host.provider_id}})).await?;

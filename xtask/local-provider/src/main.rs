@@ -31,8 +31,11 @@ pub struct World {
     local_machines: Cache<LocalMachine>,
 }
 
-async fn cache<K: Kind<DynamicType = ()>>(kube: &kube::Client) -> anyhow::Result<Cache<K>> {
-    Watch::start(kube, (), Options::default()).synced(Duration::from_secs(20)).await
+async fn cache<K: Kind<DynamicType = ()>>(
+    kube: &kube::Client,
+    options: Options<K>,
+) -> anyhow::Result<Cache<K>> {
+    Watch::start(kube, (), options).synced(Duration::from_secs(20)).await
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -43,8 +46,12 @@ async fn main() -> anyhow::Result<()> {
     let kube = slipway_apiserver::client(
         Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?,
     )?;
-    let (clusters, machines, local_clusters, local_machines) =
-        tokio::try_join!(cache(&kube), cache(&kube), cache(&kube), cache(&kube))?;
+    let (clusters, machines, local_clusters, local_machines) = tokio::try_join!(
+        cache(&kube, Options { is_detail: Cluster::is_alike, ..Options::default() }),
+        cache(&kube, Options::default()),
+        cache(&kube, Options::default()),
+        cache(&kube, Options::default())
+    )?;
     let backend = hosts::Client(arguments.backend);
     let world =
         Arc::new(World { kube, backend, clusters, machines, local_clusters, local_machines });

@@ -85,10 +85,10 @@ impl Backend for Host {
     async fn create_network(&self, cluster: &str) -> anyhow::Result<u16> {
         let networks = &mut self.inventory.lock().await.networks;
         if !networks.contains_key(cluster) {
-            networks.insert(cluster.into(), Network::create(&self.image)?);
+            networks.insert(cluster.into(), Network::create(cluster, &self.image)?);
             self.records.open(cluster);
         }
-        Ok(networks[cluster].balancer.port)
+        Ok(networks[cluster].balancer.address.port())
     }
 
     async fn delete_network(&self, cluster: &str) -> anyhow::Result<()> {
@@ -108,6 +108,8 @@ impl Backend for Host {
             let network =
                 networks.get_mut(&order.cluster).context("its cluster's network does not exist")?;
             check(&order.faults)?;
+            let is_there = self.image.join(&order.version).join("sandbox").exists();
+            ensure!(is_there, "the machines' image has no Kubernetes {:?}", order.version);
             self.records.boot(&order);
             machines.insert(id.clone(), Machine::boot(self, network, order).await?);
             info!(machine = id, "booting");

@@ -21,10 +21,14 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::namespace::Namespace;
 
+pub const API_SERVER_PORT: u16 = 6443;
+/// A machine's own API server takes that port on all addresses. An endpoint that has it too is
+/// served on this one instead, and the machine redirects to it.
+pub const DETOUR: u16 = 6444;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Balancer {
-    pub port: u16,
+    pub address: SocketAddr,
     pool: Arc<Pool>,
     _on_host: Listener,
 }
@@ -39,18 +43,13 @@ struct Pool {
 }
 
 impl Balancer {
-    pub fn start(hub: Arc<Namespace>) -> io::Result<Self> {
-        let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    pub fn start(listener: std::net::TcpListener, hub: Arc<Namespace>) -> io::Result<Self> {
         let pool = Arc::new(Pool { hub, servers: Mutex::default() });
-        Ok(Self {
-            port: listener.local_addr()?.port(),
-            _on_host: pool.clone().serve(listener)?,
-            pool,
-        })
+        Ok(Self { address: listener.local_addr()?, _on_host: pool.clone().serve(listener)?, pool })
     }
 
     pub fn listen_in(&self, machine: &Namespace) -> io::Result<Listener> {
-        let port = self.port;
+        let port = Some(self.address.port()).filter(|&it| it != API_SERVER_PORT).unwrap_or(DETOUR);
         self.pool
             .clone()
             .serve(machine.enter(|| std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, port)))?)

@@ -19,14 +19,13 @@ use tokio::{
 
 use crate::{
     backend::{Host, machines_folder},
-    balancer::Listener,
+    balancer::{API_SERVER_PORT, Listener},
     cgroups,
     guest::{OUTCOME, SPEC, Spec},
     namespace::Namespace,
     network::Network,
 };
 
-const API_SERVER_PORT: u16 = 6443;
 const CGROUPS: &str = "cgroups.json";
 const STOP_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -42,13 +41,20 @@ pub struct Machine {
 
 impl Machine {
     pub async fn boot(host: &Host, network: &mut Network, order: Order) -> anyhow::Result<Self> {
-        let instance_id = format!("{:012x}", rand::random::<u64>() >> 16);
+        let (instance_id, provider_id) = order.identify();
         let folder = machines_folder(&host.state).join(&instance_id);
         let namespace = Namespace::create()?;
         let address = network.attach(&namespace)?;
         let name = format!("{}{instance_id}", host.prefix);
         let cgroups = cgroups::parents()?.iter().map(|parent| parent.join(&name)).collect();
-        let spec = Spec { order, instance_id, address, cgroups };
+        let spec = Spec {
+            order,
+            instance_id,
+            provider_id,
+            address,
+            endpoint: network.balancer.address,
+            cgroups,
+        };
 
         let started = launch(host, &folder, &spec, &namespace)
             .and_then(|launcher| Ok((launcher, network.balancer.listen_in(&namespace)?)));
@@ -64,7 +70,7 @@ impl Machine {
             network.balancer.add((address, API_SERVER_PORT).into());
         }
         Ok(Self {
-            provider_id: spec.provider_id(),
+            provider_id: spec.provider_id,
             cluster: spec.order.cluster,
             address,
             folder,
@@ -102,6 +108,7 @@ fn launch(host: &Host, folder: &Path, spec: &Spec, namespace: &Namespace) -> io:
     fs::write(folder.join(CGROUPS), serde_json::to_vec(&spec.cgroups)?)?;
     spec.cgroups.iter().try_for_each(|cgroup| cgroups::create(cgroup))?;
     symlink(&host.image, folder.join("image"))?;
+    symlink(host.image.join(&spec.order.version), folder.join("release"))?;
 
     let log = host.state.join(format!("logs/machine-{}.log", spec.order.id.replace('/', "-")));
     let log = File::options().create(true).append(true).open(log)?;

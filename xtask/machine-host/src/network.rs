@@ -28,7 +28,7 @@ pub struct Network {
 }
 
 impl Network {
-    pub fn create(image: &Path) -> anyhow::Result<Self> {
+    pub fn create(cluster: &str, image: &Path) -> anyhow::Result<Self> {
         let hub = Arc::new(Namespace::create()?);
         hub.ip(
             image,
@@ -40,7 +40,7 @@ impl Network {
         )?;
         hub.enter(|| fs::write("/proc/sys/net/ipv4/ip_forward", "1"))?;
         Ok(Self {
-            balancer: Balancer::start(hub.clone())?,
+            balancer: Balancer::start(hosts::endpoint(cluster)?, hub.clone())?,
             hub,
             image: image.into(),
             free: (11..=254).collect(),

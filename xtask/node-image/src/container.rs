@@ -73,7 +73,7 @@ impl<'a> Container<'a> {
         self.entries.insert(path.into(), Entry::Link(target));
     }
 
-    pub fn save(&self, reference: &str, destination: &Path) -> anyhow::Result<()> {
+    pub fn save(&self, references: &[String], destination: &Path) -> anyhow::Result<()> {
         let mut layer = Builder::new(Vec::new());
         for (path, entry) in &self.entries {
             match entry {
@@ -96,7 +96,7 @@ impl<'a> Container<'a> {
             "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{}", tools::sha256(&layer))]},
         });
         let manifest =
-            json!([{"Config": "config.json", "RepoTags": [reference], "Layers": ["layer.tar"]}]);
+            json!([{"Config": "config.json", "RepoTags": references, "Layers": ["layer.tar"]}]);
         let mut archive = Builder::new(File::create(destination)?);
         append(&mut archive, "manifest.json".as_ref(), manifest.to_string().as_bytes())?;
         append(&mut archive, "config.json".as_ref(), config.to_string().as_bytes())?;

@@ -7,7 +7,6 @@ use std::{
 };
 
 use anyhow::Context;
-use tokio::process::Command;
 
 /// Something under `/usr`: where distributions put it, and Debian's package that has it.
 pub struct Tool {
@@ -52,7 +51,7 @@ impl Usr {
             eprintln!("fetching the distribution's {names}");
             let advice =
                 || format!("real machines need {names}: install them, as apt could not fetch them");
-            unpack(&missing, image, &scratch.join("apt")).await.with_context(advice)?;
+            tools::apt::unpack(&missing, image, &scratch.join("apt")).await.with_context(advice)?;
         }
         for folder in ["bin", "sbin", "lib"] {
             fs::remove_file(image.join(folder))?;
@@ -81,40 +80,4 @@ impl Usr {
     pub fn libraries(&self) -> PathBuf {
         self.unpacked.join("lib/x86_64-linux-gnu")
     }
-}
-
-/// apt works in folders of ours, so it needs no root. It checks the distribution's signatures.
-async fn unpack(packages: &[&str], root: &Path, scratch: &Path) -> anyhow::Result<()> {
-    fs::create_dir_all(scratch.join("lists/partial"))?;
-    fs::create_dir_all(scratch.join("archives/partial"))?;
-    // The host's hooks are for its own package lists, and must not run for ours.
-    let settings = scratch.join("apt.conf");
-    fs::write(
-        &settings,
-        "#clear APT::Update;\n#clear DPkg;\nDebug::NoLocking true;\nAPT::Sandbox::User root;\n",
-    )?;
-    let apt = || {
-        let mut apt = Command::new("apt-get");
-        apt.arg("--config-file").arg(&settings).arg("--quiet").arg("--yes");
-        apt.arg(format!("--option=Dir::State::Lists={}", scratch.join("lists").display()));
-        apt.arg(format!("--option=Dir::Cache={}", scratch.display()));
-        apt
-    };
-    // One of the host's sources may fail. If it is a needed one, the next command says so.
-    let updated = tools::output(apt().arg("update")).await;
-    let download = tools::output(
-        apt().args(["install", "--download-only", "--no-install-recommends"]).args(packages),
-    )
-    .await;
-    download.map_err(|error| updated.err().unwrap_or(error))?;
-
-    for archive in fs::read_dir(scratch.join("archives"))? {
-        let archive = archive?.path();
-        if archive.extension().is_some_and(|extension| extension == "deb") {
-            let script = r#"dpkg-deb --fsys-tarfile "$1" | tar --extract --keep-directory-symlink --directory "$2""#;
-            tools::output(Command::new("sh").args(["-c", script, "sh"]).arg(&archive).arg(root))
-                .await?;
-        }
-    }
-    Ok(())
 }

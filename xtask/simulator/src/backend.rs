@@ -19,7 +19,7 @@ impl Backend for Simulator {
     async fn create_network(&self, cluster: &str) -> anyhow::Result<u16> {
         let mut networks = self.networks.lock();
         if !networks.contains_key(cluster) {
-            networks.insert(cluster.into(), Network::open()?);
+            networks.insert(cluster.into(), Network::open(cluster)?);
             self.records.open(cluster);
         }
         Ok(networks[cluster].site.endpoint.port())
@@ -76,7 +76,9 @@ impl Backend for Simulator {
     }
 
     async fn record(&self, cluster: &str) -> anyhow::Result<Record> {
-        Ok(self.records.get(cluster))
+        let running = self.networks.lock().get(cluster).and_then(|network| network.site.cluster());
+        let node_lists = running.map_or(0, |cluster| cluster.state().node_lists);
+        Ok(Record { node_lists, ..self.records.get(cluster) })
     }
 
     async fn footprint(&self) -> anyhow::Result<Footprint> {

@@ -33,6 +33,7 @@ pub struct State {
     pub objects: Store,
     pub etcd: Etcd,
     pub version: String,
+    pub node_lists: usize,
 }
 
 impl Cluster {
@@ -47,17 +48,25 @@ impl Cluster {
             .as_str()
             .context("kubernetesVersion is missing")?
             .to_owned();
+        let is_external = configuration["etcd"]["external"].is_object();
+        ensure!(authorities.etcd.is_some() != is_external, "only a local etcd has its CA's key");
         let mut store = Store::default();
         for (key, object) in objects::founding(configuration, &version) {
             store.put(key, object);
         }
         let (etcd, member) = Etcd::found(&node.name, member);
+        let endpoint = configuration["controlPlaneEndpoint"].as_str().unwrap_or_default();
+        let host = endpoint.rsplit_once(':').map_or("127.0.0.1", |(host, _)| host);
         let cluster = Self {
-            api_tls: tls::acceptor(&authorities.cluster, "kube-apiserver")?,
-            etcd_tls: tls::acceptor(&authorities.etcd, "etcd")?,
+            api_tls: tls::acceptor(&authorities.cluster, "kube-apiserver", host)?,
+            etcd_tls: tls::acceptor(
+                authorities.etcd.as_ref().unwrap_or(&authorities.cluster),
+                "etcd",
+                "127.0.0.1",
+            )?,
             authorities,
             changes: watch::Sender::default(),
-            state: Mutex::new(State { objects: store, etcd, version }),
+            state: Mutex::new(State { objects: store, etcd, version, node_lists: 0 }),
         };
         Ok((Arc::new(cluster), member))
     }
@@ -73,7 +82,11 @@ impl Cluster {
     }
 
     /// Checks a joining machine's token, as the API server does, and the CA, as that machine does.
-    pub fn admit(&self, Discovery { token, pins, .. }: &Discovery) -> anyhow::Result<()> {
+    pub fn admit(
+        &self,
+        Discovery { token, pins, .. }: &Discovery,
+        now: Timestamp,
+    ) -> anyhow::Result<()> {
         let (id, secret) = token.split_once('.').context("the token is malformed")?;
         let stored = self.state().objects.value(&Key::new(
             "secrets",
@@ -95,8 +108,8 @@ impl Cluster {
         ];
         let matches =
             expected.into_iter().all(|(name, value)| field(name).as_deref() == Some(value));
-        let current = field("expiration")
-            .is_none_or(|at| at.parse().is_ok_and(|at: Timestamp| at > Timestamp::now()));
+        let current =
+            field("expiration").is_none_or(|at| at.parse().is_ok_and(|at: Timestamp| at > now));
         ensure!(matches && current, "the cluster does not accept the token {id}");
 
         let actual = pki::pins(&self.authorities.cluster.certificate)?;
@@ -118,8 +131,8 @@ impl State {
     /// What a running kubelet and etcd member make of the machine's faults.
     pub fn report(&mut self, node: &Node, member: Option<u64>, faults: &Faults) {
         self.set_ready(&node.key(), objects::node_ready(!faults.not_ready));
-        if let Some(member) = member.filter(|_| faults.no_space) {
-            self.etcd.run_out_of_space(member);
+        if let Some(member) = member {
+            self.etcd.fill(member, faults);
         }
     }
 
@@ -140,8 +153,10 @@ impl State {
         }
     }
 
-    fn set_ready(&mut self, key: &Key, condition: Value) {
-        if let Some(mut object) = self.objects.value(key) {
+    fn set_ready(&mut self, key: &Key, mut condition: Value) {
+        let changes = |it: &Value| it["status"]["conditions"][0]["status"] != condition["status"];
+        if let Some(mut object) = self.objects.value(key).filter(changes) {
+            condition["lastTransitionTime"] = format!("{:.0}", Timestamp::now()).into();
             object["status"]["conditions"] = json!([condition]);
             self.objects.put(key.clone(), object);
         }

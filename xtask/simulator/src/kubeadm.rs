@@ -18,7 +18,8 @@ pub struct Call {
 #[derive(PartialEq)]
 pub struct Authorities {
     pub cluster: KeyPair,
-    pub etcd: KeyPair,
+    /// None with an external etcd. The simulated members then stand for it, and no client gets in.
+    pub etcd: Option<KeyPair>,
 }
 
 pub enum Verb {
@@ -80,7 +81,7 @@ pub fn read(order: &Order, instance_id: &str) -> anyhow::Result<Call> {
         node_name: registration["name"].as_str().unwrap_or(&order.hostname).into(),
         taints: registration.get("taints").cloned(),
         authorities: control_plane
-            .then(|| anyhow::Ok(Authorities { cluster: pair("ca")?, etcd: pair("etcd/ca")? }))
+            .then(|| anyhow::Ok(Authorities { cluster: pair("ca")?, etcd: pair("etcd/ca").ok() }))
             .transpose()?,
         verb,
     })

@@ -23,7 +23,7 @@ type Timer = Option<Pin<Box<Sleep>>>;
 
 pub struct Link {
     stream: TcpStream,
-    site: Arc<Site>,
+    pub site: Arc<Site>,
     in_transit: Timer,
     /// What is waiting to be read has been delayed enough.
     arrived: bool,

@@ -32,6 +32,7 @@ pub struct Machine {
 struct Host {
     name: String,
     instance_id: String,
+    provider_id: String,
     address: Ipv4Addr,
     site: Arc<Site>,
     state: parking_lot::Mutex<State>,
@@ -52,9 +53,11 @@ impl Drop for Presence {
 
 impl Machine {
     pub fn boot(site: Arc<Site>, order: Order) -> Self {
+        let (instance_id, provider_id) = order.identify();
         let host = Arc::new(Host {
             name: order.hostname.clone(),
-            instance_id: format!("{:012x}", rand::random::<u64>() >> 16),
+            instance_id,
+            provider_id,
             address: site.next_address(),
             site,
             state: State::Booting.into(),
@@ -72,7 +75,7 @@ impl Machine {
         } else {
             state.lock().clone()
         };
-        hosts::Machine { provider_id: self.host.provider_id(), address: *address, state }
+        hosts::Machine { provider_id: self.host.provider_id.clone(), address: *address, state }
     }
 
     /// Death is for good.
@@ -87,10 +90,6 @@ impl Machine {
 }
 
 impl Host {
-    fn provider_id(&self) -> String {
-        format!("local:///{}", self.instance_id)
-    }
-
     async fn live(self: Arc<Self>, order: Order, faults: watch::Receiver<Faults>) {
         let mut fate = faults.clone();
         let Err(cause) = tokio::select! {
@@ -133,7 +132,7 @@ impl Host {
         };
         let node = Node {
             name: call.node_name,
-            provider_id: self.provider_id(),
+            provider_id: self.provider_id.clone(),
             address: self.address,
             control_plane: call.authorities.is_some(),
             taints: call.taints,
@@ -185,7 +184,7 @@ impl Host {
             _ => bail!("the API server does not answer"),
         })
         .await?;
-        cluster.admit(discovery)?;
+        cluster.admit(discovery, self.site.now())?;
         Ok(cluster)
     }
 }

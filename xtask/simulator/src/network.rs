@@ -11,8 +11,9 @@ use std::{
 };
 
 use hosts::LinkFaults;
+use jiff::Timestamp;
 use parking_lot::Mutex;
-use tokio::{net::TcpListener, time::timeout};
+use tokio::{net::TcpListener, sync::watch, time::timeout};
 use tokio_util::{
     sync::{CancellationToken, DropGuard},
     task::TaskTracker,
@@ -36,18 +37,20 @@ pub struct Site {
     pub faults: Mutex<LinkFaults>,
     /// A second `kubeadm init` founds a second cluster. Each lasts as long as a machine of it does.
     clusters: Mutex<Vec<Weak<Cluster>>>,
+    foundings: watch::Sender<()>,
     machines: AtomicU32,
 }
 
 impl Network {
-    pub fn open() -> io::Result<Self> {
-        let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    pub fn open(cluster: &str) -> io::Result<Self> {
+        let listener = hosts::endpoint(cluster)?;
         listener.set_nonblocking(true)?;
         let listener = TcpListener::from_std(listener)?;
         let site = Arc::new(Site {
             endpoint: listener.local_addr()?,
             faults: Mutex::default(),
             clusters: Mutex::default(),
+            foundings: watch::Sender::default(),
             machines: AtomicU32::default(),
         });
         let (connections, open) = (TaskTracker::new(), CancellationToken::new());
@@ -78,7 +81,13 @@ async fn accept(
         };
         stream.set_nodelay(true).ok();
         if let Some(cluster) = site.cluster() {
-            let serving = api::serve(cluster, Link::new(stream, site.clone()));
+            let (site, link) = (site.clone(), Link::new(stream, site.clone()));
+            let serving = async move {
+                tokio::select! {
+                    () = api::serve(cluster.clone(), link) => {}
+                    () = site.superseded(&cluster) => {}
+                }
+            };
             connections.spawn(open.clone().run_until_cancelled_owned(serving));
         }
     }
@@ -94,8 +103,21 @@ impl Site {
             .find(|cluster| cluster.state().etcd.is_running())
     }
 
+    /// The time as the machines see it.
+    pub fn now(&self) -> Timestamp {
+        Timestamp::now() + self.faults.lock().clock_ahead
+    }
+
     pub fn found(&self, cluster: &Arc<Cluster>) {
         self.clusters.lock().push(Arc::downgrade(cluster));
+        self.foundings.send_replace(());
+    }
+
+    /// Connections to a dead cluster stay, so that those that a client forgets can be counted,
+    /// until another cluster takes its place.
+    async fn superseded(&self, cluster: &Cluster) {
+        let mut foundings = self.foundings.subscribe();
+        while foundings.changed().await.is_ok() && cluster.state().etcd.is_running() {}
     }
 
     /// From the range for documentation, and only ever shown. Nothing is sent there.

@@ -10,9 +10,9 @@ use rustls::{
 use slipway_kubeadm::pki::{KeyPair, Subject, YEAR};
 use tokio_rustls::TlsAcceptor;
 
-pub fn acceptor(authority: &KeyPair, name: &str) -> anyhow::Result<TlsAcceptor> {
+pub fn acceptor(authority: &KeyPair, name: &str, host: &str) -> anyhow::Result<TlsAcceptor> {
     let subject =
-        Subject { name, group: None, hosts: &["localhost", "127.0.0.1"], valid_for: YEAR };
+        Subject { name, group: None, hosts: &["kubernetes", "localhost", host], valid_for: YEAR };
     let own = authority.issue(&subject, SystemTime::now())?;
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(

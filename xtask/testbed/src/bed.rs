@@ -19,7 +19,12 @@ impl Bed {
     }
 
     pub async fn simulated(name: &str) -> anyhow::Result<Self> {
-        Self::up(name, Options { simulated: true, replicas: None }).await
+        Self::up(name, Options { simulated: true, ..Options::default() }).await
+    }
+
+    /// With OpenStack, and simulated machines.
+    pub async fn with_cloud(name: &str) -> anyhow::Result<Self> {
+        Self::up(name, Options { simulated: true, openstack: true, replicas: None }).await
     }
 }
 

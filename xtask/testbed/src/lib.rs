@@ -7,6 +7,7 @@ mod jaeger;
 mod plane;
 mod poll;
 mod process;
+mod template;
 mod workload;
 
 use std::{
@@ -17,9 +18,10 @@ use std::{
 pub use bed::Bed;
 pub use guard::{Guard, stand_guard};
 pub use jaeger::Trace;
-pub use plane::{DAEMONS, Options, PROVIDER, Plane, Writes, down, http_get};
+pub use plane::{DAEMONS, Options, PROVIDER, Plane, Writes, down, http_get, sum_of};
 pub use poll::eventually;
 pub use process::{Process, Usage};
+pub use template::{upstream_files, upstream_template};
 pub use workload::Workload;
 
 /// The top of the checkout.

@@ -52,12 +52,10 @@ impl Process {
             return Ok(());
         }
         let log = File::options().create(true).append(true).open(self.log())?;
-        command
-            .current_dir(&self.state)
-            .process_group(0)
-            .stdin(Stdio::null())
-            .stdout(log.try_clone()?)
-            .stderr(log);
+        if command.as_std().get_current_dir().is_none() {
+            command.current_dir(&self.state);
+        }
+        command.process_group(0).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
         let child = command.spawn().with_context(|| format!("cannot start {}", self.name))?;
         let pid = child.id().context("it has not been waited for")?;
         fs::write(self.file("started"), start_time(&pid.to_string()).unwrap_or_default())?;

@@ -42,6 +42,10 @@ impl Workload {
         Ok(fs::read_to_string(workspace().join("deploy/examples/local.yaml"))?)
     }
 
+    pub fn openstack_example() -> anyhow::Result<String> {
+        Ok(fs::read_to_string(workspace().join("deploy/examples/openstack.yaml"))?)
+    }
+
     /// Runs kubectl on the management cluster, in this namespace.
     pub async fn kubectl(&self, arguments: &[&str], input: &str) -> anyhow::Result<String> {
         self.plane.kubectl(&[&["--namespace", &self.namespace], arguments].concat(), input).await
@@ -51,7 +55,7 @@ impl Workload {
         self.plane.apply(Some(&self.namespace), manifest).await
     }
 
-    fn dynamic(&self, resource: &ApiResource) -> Api<DynamicObject> {
+    pub fn dynamic(&self, resource: &ApiResource) -> Api<DynamicObject> {
         Api::namespaced_with(self.plane.kube.clone(), &self.namespace, resource)
     }
 
@@ -104,13 +108,25 @@ impl Workload {
 
     /// What `slipctl etcd members` prints in the given format.
     pub async fn etcd_members(&self, format: &str) -> anyhow::Result<String> {
-        let arguments =
-            ["etcd", "members", Self::NAME, "--namespace", &self.namespace, "--output", format];
-        tools::output(self.plane.command("slipctl").args(arguments)).await
+        self.slipctl(&["etcd", "members", Self::NAME, "--output", format]).await
+    }
+
+    /// Runs slipctl in this namespace.
+    pub async fn slipctl(&self, arguments: &[&str]) -> anyhow::Result<String> {
+        let mut slipctl = self.plane.command("slipctl");
+        tools::output(slipctl.args(["--namespace", &self.namespace]).args(arguments)).await
+    }
+
+    /// The kind and name of each of [`Self::contents`].
+    pub async fn objects(&self) -> anyhow::Result<Vec<String>> {
+        let title = |(kind, object): (&ApiResource, DynamicObject)| {
+            format!("{} {}", kind.kind, object.name_any())
+        };
+        Ok(self.contents().await?.into_iter().map(title).collect())
     }
 
     /// The objects in the namespace, of all kinds that a cluster is made of.
-    pub async fn objects(&self) -> anyhow::Result<Vec<String>> {
+    pub async fn contents(&self) -> anyhow::Result<Vec<(&'static ApiResource, DynamicObject)>> {
         static KINDS: LazyLock<Vec<ApiResource>> = LazyLock::new(|| {
             let crds = slipway_api::crds::all()
                 .into_iter()
@@ -123,12 +139,12 @@ impl Workload {
                 ["Secret", "ConfigMap"].map(|kind| GroupVersionKind::gvk("", "v1", kind));
             custom.chain(built_in).map(|kind| ApiResource::from_gvk(&kind)).collect()
         });
-        let mut names = Vec::new();
+        let mut objects = Vec::new();
         for kind in KINDS.iter() {
-            let list = self.dynamic(kind).list_metadata(&ListParams::default()).await?;
-            names.extend(list.iter().map(|object| format!("{} {}", kind.kind, object.name_any())));
+            let list = self.dynamic(kind).list(&ListParams::default()).await?;
+            objects.extend(list.into_iter().map(|object| (kind, object)));
         }
-        Ok(names)
+        Ok(objects)
     }
 
     /// Deletes the Cluster, and waits until it is gone.
@@ -158,7 +174,11 @@ impl Workload {
 
     /// In seconds.
     pub fn patience(&self) -> u64 {
-        if self.plane.is_simulated() { 60 } else { 600 }
+        match (self.plane.is_simulated(), self.plane.cloud()) {
+            (true, None) => 60,
+            (true, Some(_)) => 240,
+            (false, _) => 600,
+        }
     }
 
     /// The back end's name for the cluster.

@@ -1,5 +1,7 @@
 //! Fetches pinned programs from conda-forge into a cache, and runs programs.
 
+pub mod apt;
+mod cloud_init;
 mod command;
 mod packages;
 
@@ -14,6 +16,7 @@ use aws_lc_rs::digest::{SHA256, digest};
 use rattler_conda_types::{Channel, ChannelConfig, Subdir};
 use tempfile::TempDir;
 
+pub use cloud_init::CloudInit;
 pub use command::{output, output_for};
 pub use packages::*;
 

@@ -14,6 +14,21 @@ pub const KUBERNETES_NODE: Package = Package {
     file: "kubernetes-node-1.34.3-h6950dcc_0.conda",
     sha256: "d1f62e267993e810823d9feecd9937b0295115d285a703e345630a9df4131c16",
 };
+/// The minor version before, for clusters to be upgraded from.
+pub const KUBERNETES_VERSION_1_33: &str = "v1.33.4";
+pub const KUBERNETES_SERVER_1_33: Package = Package {
+    file: "kubernetes-server-1.33.4-hc050d84_0.conda",
+    sha256: "a961963d4f91b4763933e3ca79fe67572a9a3a3826b1dfea4e159d0aca2f4cb9",
+};
+pub const KUBERNETES_NODE_1_33: Package = Package {
+    file: "kubernetes-node-1.33.4-hc050d84_0.conda",
+    sha256: "9b18045f00f969cfd1691a7744bdd536e531c80b01178b73fadfc3fc181cb8aa",
+};
+/// The last release whose kubeadm reads nothing newer than v1beta3.
+pub const KUBERNETES_NODE_1_30: Package = Package {
+    file: "kubernetes-node-1.30.3-haa56f51_0.conda",
+    sha256: "f68ae0e802d5db2bdbdb46b512a7b64fcf3eac339c10330ce77e48ec2581595e",
+};
 pub const KUBECTL: Package = Package {
     file: "kubernetes-client-1.34.3-h6950dcc_0.conda",
     sha256: "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
@@ -42,4 +57,9 @@ pub const BUF: Package = Package {
 pub const SHELLCHECK: Package = Package {
     file: "shellcheck-0.11.0-ha770c72_1.conda",
     sha256: "09335c4ce927c3c47ffbe4f13c18b21cc0bf7b661dba8f7caba699f9e9f26bf3",
+};
+/// Installs Python packages.
+pub const UV: Package = Package {
+    file: "uv-0.12.21-h841d291_0.conda",
+    sha256: "89dae92f8e08497e363634fb3906c62a2b09c8831845ad724a1d1e7a13acfdde",
 };

@@ -4,11 +4,14 @@ use kube::CustomResource;
 use macro_rules_attribute::apply;
 
 use crate::{
-    Opaque, Refused, choice,
+    Refused,
     conditions::Conditions,
-    kubeadm::{ClusterConfiguration, InitConfiguration, JoinConfiguration, TokenDiscovery},
+    discovery::{Discovery, TokenDiscovery},
+    host::{DiskSetup, File, Ntp, SecretKey, User},
+    kubeadm::{ClusterConfiguration, ExternalEtcd, InitConfiguration, JoinConfiguration},
     model,
     replicas::TemplateMeta,
+    secret::Purpose,
 };
 
 #[apply(model)]
@@ -24,6 +27,10 @@ pub struct KubeadmConfigSpec {
     /// Settings of a Machine that runs `kubeadm join`.
     pub join_configuration: Option<JoinConfiguration>,
     /// Files to write before any command runs.
+    #[schemars(length(max = 200), extend("x-kubernetes-validations" = [{
+        "rule": "self.all(file, self.exists_one(other, other.path == file.path))",
+        "message": "has the same path twice",
+    }]))]
     pub files: Vec<File>,
     /// Shell commands to run early in every boot.
     pub boot_commands: Vec<String>,
@@ -34,44 +41,21 @@ pub struct KubeadmConfigSpec {
     /// The format of the bootstrap data.
     #[schemars(extend("x-kubernetes-validations" = [{
         "rule": "self == 'cloud-config'",
-        "message": "Slipway supports only cloud-config",
+        "message": "Slipway supports only cloud-config, and not Ignition",
     }]))]
     pub format: Option<String>,
     /// kubeadm's log level.
     pub verbosity: Option<i32>,
-    pub disk_setup: Option<Refused>,
+    /// Partitions and file systems to make.
+    pub disk_setup: Option<DiskSetup>,
+    /// File systems to mount, each as the fields of a line of /etc/fstab.
+    pub mounts: Vec<Vec<String>>,
+    /// How the clock is kept.
+    pub ntp: Option<Ntp>,
+    /// Accounts to create.
+    #[schemars(length(max = 100))]
+    pub users: Vec<User>,
     pub ignition: Option<Refused>,
-    pub mounts: Option<Refused<Vec<Vec<String>>>>,
-    pub ntp: Option<Refused>,
-    pub users: Option<Refused<Vec<Opaque>>>,
-}
-
-#[apply(model)]
-pub struct File {
-    /// The absolute path on the host.
-    pub path: String,
-    /// The owner, as `user:group`.
-    pub owner: Option<String>,
-    /// The mode, in octal, such as "0640".
-    pub permissions: Option<String>,
-    /// How `content` is encoded.
-    pub encoding: Option<Encoding>,
-    /// Adds to the file instead of replacing it.
-    pub append: Option<bool>,
-    /// What to write.
-    pub content: Option<String>,
-    pub content_format: Option<Refused<String>>,
-    pub content_from: Option<Refused>,
-}
-
-#[apply(choice)]
-pub enum Encoding {
-    #[serde(rename = "base64")]
-    Base64,
-    #[serde(rename = "gzip")]
-    Gzip,
-    #[serde(rename = "gzip+base64")]
-    GzipBase64,
 }
 
 #[apply(model)]
@@ -111,6 +95,35 @@ pub struct ConfigTemplate {
 impl KubeadmConfig {
     /// How its Machine finds and trusts the cluster, as far as that has been filled in.
     pub fn token_discovery(&self) -> Option<&TokenDiscovery> {
-        self.spec.join_configuration.as_ref()?.discovery.as_ref()?.bootstrap_token.as_ref()
+        self.spec.discovery()?.bootstrap_token.as_ref()
+    }
+}
+
+impl KubeadmConfigSpec {
+    pub fn discovery(&self) -> Option<&Discovery> {
+        self.join_configuration.as_ref()?.discovery.as_ref()
+    }
+
+    pub fn external_etcd(&self) -> Option<&ExternalEtcd> {
+        self.cluster_configuration.as_ref()?.etcd.as_ref()?.external.as_ref()
+    }
+
+    /// The Secrets whose keys all control-plane machines share.
+    pub fn shared_keys(&self) -> Vec<Purpose> {
+        let client = self.external_etcd().map(|_| Purpose::ApiserverEtcdClient);
+        Purpose::KEY_PAIRS.into_iter().chain(client).collect()
+    }
+
+    /// Whether that Secret has to come from the user, as it belongs to an etcd of theirs.
+    pub fn is_brought(&self, purpose: Purpose) -> bool {
+        self.external_etcd().is_some()
+            && matches!(purpose, Purpose::Etcd | Purpose::ApiserverEtcdClient)
+    }
+
+    /// The user's Secrets that files and passwords come from.
+    pub fn sources(&self) -> impl Iterator<Item = &SecretKey> {
+        let files = self.files.iter().filter_map(|file| file.content_from.as_ref());
+        let passwords = self.users.iter().filter_map(|user| user.passwd_from.as_ref());
+        files.chain(passwords).map(|source| &source.secret)
     }
 }

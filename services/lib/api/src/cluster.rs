@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use kube::CustomResource;
+use kube::{CustomResource, api::ObjectMeta};
 use macro_rules_attribute::apply;
 
 use crate::{
-    Opaque, Refused, choice, conditions::Conditions, contract::Reference, model,
-    replicas::ReplicaCounts,
+    Refused, choice, conditions::Conditions, contract::Reference, gates::Gate, model,
+    replicas::ReplicaCounts, validation,
 };
 
 #[apply(model)]
@@ -16,6 +16,10 @@ use crate::{
 #[kube(status = "ClusterStatus", shortname = "cl", derive = "Default")]
 #[kube(doc = "A Kubernetes cluster: its infrastructure, control plane and workers.")]
 #[schemars(extend("x-kubernetes-validations" = [
+    {
+        "rule": "has(self.infrastructureRef) || has(self.controlPlaneRef) || has(self.topology)",
+        "message": "needs infrastructureRef or controlPlaneRef",
+    },
     {
         "rule": "!has(oldSelf.infrastructureRef) || has(self.infrastructureRef)",
         "message": "infrastructureRef cannot be removed",
@@ -36,7 +40,9 @@ pub struct ClusterSpec {
     pub control_plane_ref: Option<Reference>,
     /// The object that provides the network and the endpoint.
     pub infrastructure_ref: Option<Reference>,
-    pub availability_gates: Option<Refused<Vec<Opaque>>>,
+    /// Further conditions of the Cluster that it is not Available without.
+    #[schemars(transform = validation::gates)]
+    pub availability_gates: Vec<Gate>,
     pub topology: Option<Refused>,
 }
 
@@ -56,6 +62,11 @@ pub struct ClusterNetwork {
 #[apply(model)]
 pub struct Ranges {
     /// Address ranges in CIDR notation.
+    #[schemars(length(max = 100), inner(length(max = 43)))]
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "self.all(block, isCIDR(block))",
+        "message": "must be in CIDR notation, such as 10.96.0.0/12",
+    }]))]
     pub cidr_blocks: Vec<String>,
 }
 
@@ -85,7 +96,7 @@ pub struct ClusterStatus {
     pub initialization: Option<ClusterInitialization>,
     /// The control plane's Machines.
     pub control_plane: Option<Tally>,
-    /// The Machines of all MachineDeployments.
+    /// All other Machines.
     pub workers: Option<Tally>,
     /// The failure domains that the infrastructure offers.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
@@ -143,6 +154,15 @@ impl Cluster {
 
     pub fn control_plane_initialized(&self) -> bool {
         self.initialization().is_some_and(|done| done.control_plane_initialized == Some(true))
+    }
+
+    /// Whether the two differ only in conditions and counts.
+    pub fn is_alike(&self, other: &Self) -> bool {
+        let [ours, theirs] = [self, other].map(|it| {
+            let ObjectMeta { uid, generation, labels, annotations, .. } = &it.metadata;
+            (uid, generation, labels, annotations, it.initialization())
+        });
+        ours == theirs && self.metadata.deletion_timestamp == other.metadata.deletion_timestamp
     }
 
     fn initialization(&self) -> Option<&ClusterInitialization> {

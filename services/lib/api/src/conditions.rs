@@ -10,6 +10,18 @@ use crate::{choice, model};
 pub const AVAILABLE: &str = "Available";
 pub const READY: &str = "Ready";
 pub const UP_TO_DATE: &str = "UpToDate";
+pub const DELETING: &str = "Deleting";
+pub const HEALTH_CHECK_SUCCEEDED: &str = "HealthCheckSucceeded";
+/// False when a health check asks the Machine's owner to replace it.
+pub const OWNER_REMEDIATED: &str = "OwnerRemediated";
+/// False while a request to another controller stands in for that.
+pub const EXTERNALLY_REMEDIATED: &str = "ExternallyRemediated";
+pub const REMEDIATING: &str = "Remediating";
+pub const ROLLING_OUT: &str = "RollingOut";
+pub const SCALING_UP: &str = "ScalingUp";
+pub const SCALING_DOWN: &str = "ScalingDown";
+/// The reason of a Machine's condition that is unknown because its cluster cannot be seen.
+pub const CONNECTION_DOWN: &str = "ConnectionDown";
 /// Slipway's own: true when a controller has nothing left to do, and otherwise what it waits for.
 pub const SETTLED: &str = "Settled";
 
@@ -68,12 +80,19 @@ impl Condition {
 pub struct Conditions(Vec<Condition>);
 
 impl Conditions {
+    pub const NONE: &Self = &Self(Vec::new());
+
     pub fn get(&self, type_: &str) -> Option<&Condition> {
         self.0.iter().find(|condition| condition.type_ == type_)
     }
 
     pub fn holds(&self, type_: &str) -> bool {
         self.get(type_).is_some_and(|condition| condition.status == Truth::True)
+    }
+
+    /// It is there, and false.
+    pub fn fails(&self, type_: &str) -> bool {
+        self.get(type_).is_some_and(|condition| condition.status == Truth::False)
     }
 
     pub fn is_empty(&self) -> bool {

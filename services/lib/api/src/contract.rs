@@ -36,7 +36,8 @@ pub struct Reference {
     pub name: String,
 }
 
-const DNS_SUBDOMAIN: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";
+pub(crate) const DNS_SUBDOMAIN: &str =
+    r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";
 
 impl Reference {
     pub fn to<K: Resource<DynamicType = ()>>(name: &str) -> Self {
@@ -63,7 +64,7 @@ impl Reference {
         Some(self.at_version(versions.max_by_key(|version| Version::parse(version).priority())?))
     }
 
-    fn at_version(&self, version: &str) -> ApiResource {
+    pub fn at_version(&self, version: &str) -> ApiResource {
         ApiResource::from_gvk(&GroupVersionKind::gvk(&self.api_group, version, &self.kind))
     }
 }
@@ -92,6 +93,8 @@ pub struct ProviderSpec {
     pub control_plane_endpoint: Option<Endpoint>,
     #[serde(deserialize_with = "if_it_fits")]
     pub replicas: Option<i32>,
+    #[serde(deserialize_with = "if_it_fits")]
+    pub version: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -101,11 +104,15 @@ pub struct ProviderStatus {
     pub conditions: Vec<ProviderCondition>,
     pub data_secret_name: Option<String>,
     #[serde(deserialize_with = "if_it_fits")]
+    pub version: Option<String>,
+    #[serde(deserialize_with = "if_it_fits")]
     pub addresses: Vec<Address>,
     #[serde(deserialize_with = "if_it_fits")]
     pub failure_domain: Option<String>,
     #[serde(deserialize_with = "if_it_fits")]
     pub failure_domains: Vec<FailureDomain>,
+    #[serde(deserialize_with = "if_it_fits")]
+    pub interruptible: bool,
     #[serde(flatten)]
     pub counts: ReplicaCounts,
 }
@@ -119,12 +126,13 @@ pub struct Milestones {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct ProviderCondition {
     #[serde(rename = "type")]
     pub type_: String,
     pub status: Truth,
     pub message: String,
+    pub last_transition_time: Option<jiff::Timestamp>,
 }
 
 /// The contract reserves each name for one role only: another role may use it in its own way.

@@ -2,13 +2,14 @@
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceColumnDefinition, CustomResourceDefinition, CustomResourceSubresourceScale, JSON,
-    JSONSchemaProps, JSONSchemaPropsOrArray,
+    JSONSchemaProps, JSONSchemaPropsOrArray, ValidationRule,
 };
 use kube::{CustomResourceExt, ResourceExt};
 
 use crate::{
-    Cluster, KubeadmConfig, KubeadmConfigTemplate, KubeadmControlPlane, Machine, MachineDeployment,
-    MachineSet, contract,
+    Cluster, ClusterResourceSet, ClusterResourceSetBinding, KubeadmConfig, KubeadmConfigTemplate,
+    KubeadmControlPlane, Machine, MachineDeployment, MachineDrainRule, MachineHealthCheck,
+    MachineSet, contract, openstack,
 };
 
 /// The CRDs of all kinds that Slipway serves.
@@ -66,15 +67,34 @@ pub fn all() -> Vec<CustomResourceDefinition> {
     ];
     let created = text("Data secret created", ".status.initialization.dataSecretCreated");
 
-    vec![
-        define::<Cluster>(cluster.concat()),
+    let check = vec![
+        cluster_in_spec(),
+        column("Replicas", "integer", ".status.expectedMachines"),
+        column("Healthy", "integer", ".status.currentHealthy"),
+        paused(),
+        age(),
+    ];
+    let rule =
+        vec![text("Behavior", ".spec.drain.behavior"), text("Order", ".spec.drain.order"), age()];
+
+    let core = [
+        named_for_labels(define::<Cluster>(cluster.concat())),
         define::<Machine>(machine),
+        define::<MachineHealthCheck>(check),
+        define::<MachineDrainRule>(rule),
         scalable(define::<MachineSet>(set.concat())),
-        scalable(define::<MachineDeployment>(deployment.concat())),
+        named_for_labels(scalable(define::<MachineDeployment>(deployment.concat()))),
         scalable(define::<KubeadmControlPlane>(control_plane.concat())),
         spec_optional(define::<KubeadmConfig>(vec![cluster_in_label(), paused(), created, age()])),
         define::<KubeadmConfigTemplate>(vec![owner("ClusterClass"), owner("Cluster"), age()]),
-    ]
+        define::<ClusterResourceSet>(vec![
+            condition("Applied", "ResourcesApplied"),
+            paused(),
+            age(),
+        ]),
+        without_status(define::<ClusterResourceSetBinding>(vec![cluster_in_spec(), age()])),
+    ];
+    core.into_iter().chain(openstack::crds::all()).collect()
 }
 
 pub type Column = CustomResourceColumnDefinition;
@@ -100,6 +120,21 @@ pub fn spec_optional(mut crd: CustomResourceDefinition) -> CustomResourceDefinit
     crd
 }
 
+fn named_for_labels(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
+    schema(&mut crd).x_kubernetes_validations.get_or_insert_default().push(ValidationRule {
+        rule: "size(self.metadata.name) <= 63".into(),
+        message: Some("metadata.name goes into labels, so it may have 63 characters".into()),
+        ..ValidationRule::default()
+    });
+    crd
+}
+
+fn without_status(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
+    schema(&mut crd).properties.get_or_insert_default().remove("status");
+    crd.spec.versions[0].subresources = None;
+    crd
+}
+
 fn scalable(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
     crd.spec.versions[0].subresources.get_or_insert_default().scale =
         Some(CustomResourceSubresourceScale {
@@ -110,7 +145,7 @@ fn scalable(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
     crd
 }
 
-fn schema(crd: &mut CustomResourceDefinition) -> &mut JSONSchemaProps {
+pub(crate) fn schema(crd: &mut CustomResourceDefinition) -> &mut JSONSchemaProps {
     crd.spec.versions[0].schema.get_or_insert_default().open_api_v3_schema.get_or_insert_default()
 }
 

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{EnvVar, Taint};
 use macro_rules_attribute::apply;
 use serde_json::Value;
 
-use crate::{Opaque, Refused, choice, model};
+use crate::{Refused, choice, discovery::Discovery, model};
 
 /// Adds what k8s-openapi's schema of a variable lacks: each source is atomic, and needs no name.
 fn sources_as_in_pods(list: &mut schemars::Schema) {
@@ -21,6 +21,12 @@ fn sources_as_in_pods(list: &mut schemars::Schema) {
 }
 
 #[apply(model)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "self.?certificateValidityPeriodDays.orValue(0) <= \
+        self.?caCertificateValidityPeriodDays.orValue(3650)",
+    "message": "cannot exceed caCertificateValidityPeriodDays",
+    "fieldPath": ".certificateValidityPeriodDays",
+}]))]
 pub struct ClusterConfiguration {
     /// Settings of kube-apiserver.
     pub api_server: Option<ApiServer>,
@@ -40,9 +46,30 @@ pub struct ClusterConfiguration {
     pub image_repository: Option<String>,
     /// kubeadm's feature gates.
     pub feature_gates: BTreeMap<String, bool>,
-    pub ca_certificate_validity_period_days: Option<Refused<i32>>,
-    pub certificate_validity_period_days: Option<Refused<i32>>,
-    pub encryption_algorithm: Option<Refused<String>>,
+    /// How long the certificate authorities last that are generated. The default is 3650.
+    #[schemars(range(min = 1, max = 36500))]
+    pub ca_certificate_validity_period_days: Option<i32>,
+    /// How long kubeadm's certificates last. The default is 365.
+    #[schemars(range(min = 1, max = 1095))]
+    pub certificate_validity_period_days: Option<i32>,
+    /// The kind of the keys that are generated. The default is RSA-2048.
+    pub encryption_algorithm: Option<KeyAlgorithm>,
+}
+
+#[apply(choice)]
+#[derive(Default)]
+pub enum KeyAlgorithm {
+    #[serde(rename = "ECDSA-P256")]
+    EcdsaP256,
+    #[serde(rename = "ECDSA-P384")]
+    EcdsaP384,
+    #[default]
+    #[serde(rename = "RSA-2048")]
+    Rsa2048,
+    #[serde(rename = "RSA-3072")]
+    Rsa3072,
+    #[serde(rename = "RSA-4096")]
+    Rsa4096,
 }
 
 #[apply(model)]
@@ -93,14 +120,34 @@ pub struct Image {
     /// The registry and path, if other than the cluster's.
     pub image_repository: Option<String>,
     /// The tag, if other than kubeadm's choice.
+    #[schemars(pattern(r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$"))]
     pub image_tag: Option<String>,
 }
 
 #[apply(model)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!has(self.local) || !has(self.external)",
+    "message": "only one of local and external may be set",
+}]))]
 pub struct Etcd {
     /// A member on each control-plane host.
     pub local: Option<LocalEtcd>,
-    pub external: Option<Refused>,
+    /// An etcd that you run. Bring the Secrets `<cluster>-etcd` and
+    /// `<cluster>-apiserver-etcd-client`.
+    pub external: Option<ExternalEtcd>,
+}
+
+#[apply(model)]
+pub struct ExternalEtcd {
+    /// The members' URLs.
+    #[schemars(length(min = 1))]
+    pub endpoints: Vec<String>,
+    /// Where to write etcd's CA on each control-plane host.
+    pub ca_file: String,
+    /// Where to write the client certificate.
+    pub cert_file: String,
+    /// Where to write its key.
+    pub key_file: String,
 }
 
 #[apply(model)]
@@ -132,7 +179,32 @@ pub struct NodeSetup {
     pub patches: Option<Patches>,
     /// Phases of kubeadm to leave out.
     pub skip_phases: Vec<String>,
-    pub timeouts: Option<Refused>,
+    /// How long kubeadm waits.
+    pub timeouts: Option<Timeouts>,
+}
+
+#[apply(model)]
+pub struct Timeouts {
+    /// For the control plane's components to be healthy.
+    #[schemars(range(min = 0))]
+    pub control_plane_component_health_check_seconds: Option<i32>,
+    /// For the kubelet to be healthy.
+    #[schemars(range(min = 0))]
+    pub kubelet_health_check_seconds: Option<i32>,
+    /// For each call to the API server.
+    #[schemars(range(min = 0))]
+    #[serde(rename = "kubernetesAPICallSeconds")]
+    pub kubernetes_api_call_seconds: Option<i32>,
+    /// For each call to etcd.
+    #[schemars(range(min = 0))]
+    #[serde(rename = "etcdAPICallSeconds")]
+    pub etcd_api_call_seconds: Option<i32>,
+    /// For the kubelet to get its certificate.
+    #[schemars(range(min = 0))]
+    pub tls_bootstrap_seconds: Option<i32>,
+    /// For finding and verifying the cluster.
+    #[schemars(range(min = 0))]
+    pub discovery_seconds: Option<i32>,
 }
 
 #[apply(model)]
@@ -142,7 +214,25 @@ pub struct InitConfiguration {
     /// Where this host's API server listens.
     #[serde(rename = "localAPIEndpoint")]
     pub local_api_endpoint: Option<ApiEndpoint>,
-    pub bootstrap_tokens: Option<Refused<Vec<Opaque>>>,
+    /// Tokens for `kubeadm init` to create. Slipway makes its own for the Machines that join.
+    pub bootstrap_tokens: Vec<BootstrapToken>,
+}
+
+#[apply(model)]
+pub struct BootstrapToken {
+    /// The token, as `<6 characters>.<16 characters>`.
+    pub token: String,
+    /// What it is for.
+    pub description: Option<String>,
+    /// How long it lasts. The default is a day.
+    #[schemars(range(min = 0))]
+    pub ttl_seconds: Option<i32>,
+    /// What it may be used for: signing, authentication or both.
+    pub usages: Vec<String>,
+    /// More groups that it authenticates as.
+    pub groups: Vec<String>,
+    // kubeadm gives every token a ttl, and then refuses one that has both.
+    pub expires: Option<Refused<String>>,
 }
 
 #[apply(model)]
@@ -203,26 +293,4 @@ pub enum PullPolicy {
 pub struct Patches {
     /// A folder of patch files on the host.
     pub directory: Option<String>,
-}
-
-#[apply(model)]
-pub struct Discovery {
-    /// Discovery with a shared token and a pinned CA.
-    pub bootstrap_token: Option<TokenDiscovery>,
-    /// The token with which the kubelet asks for its certificate, if another one.
-    pub tls_bootstrap_token: Option<String>,
-    pub file: Option<Refused>,
-}
-
-#[apply(model)]
-pub struct TokenDiscovery {
-    /// The bootstrap token.
-    pub token: Option<String>,
-    /// The API server to ask, as `host:port`.
-    pub api_server_endpoint: Option<String>,
-    /// Hashes of the CA's public keys, each as `sha256:<hex>`.
-    pub ca_cert_hashes: Vec<String>,
-    /// Trusts whichever CA answers.
-    #[serde(rename = "unsafeSkipCAVerification")]
-    pub unsafe_skip_ca_verification: Option<bool>,
 }

@@ -3,25 +3,38 @@
 //! The CRDs are generated from these types ([`crds`]), so a doc comment on a field is also what
 //! `kubectl explain` prints. A field of Cluster API that Slipway does not implement is [`Refused`].
 
+pub mod add_ons;
 pub mod bootstrap;
 pub mod cluster;
 pub mod conditions;
 pub mod contract;
 pub mod control_plane;
 pub mod crds;
+pub mod discovery;
+pub mod drain;
+pub mod gates;
+pub mod health;
+pub mod host;
 pub mod kubeadm;
 pub mod machine;
 pub mod names;
+pub mod openstack;
 mod refused;
 pub mod replicas;
+pub mod rollout;
 pub mod secret;
+pub mod taints;
+mod validation;
 pub mod workers;
 
+pub use add_ons::{ClusterResourceSet, ClusterResourceSetBinding};
 pub use bootstrap::{KubeadmConfig, KubeadmConfigTemplate};
 pub use cluster::Cluster;
 pub use control_plane::KubeadmControlPlane;
+pub use drain::MachineDrainRule;
+pub use health::MachineHealthCheck;
 pub use machine::Machine;
-pub use refused::{Opaque, Refused};
+pub use refused::Refused;
 pub use workers::{MachineDeployment, MachineSet};
 
 macro_rules_attribute::attribute_alias! {

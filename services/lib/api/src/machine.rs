@@ -1,14 +1,18 @@
 //! `Machine`.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{CustomResource, ResourceExt};
 use macro_rules_attribute::apply;
 
 use crate::{
-    Opaque, Refused, choice,
-    conditions::Conditions,
+    choice,
+    conditions::{Condition, Conditions, HEALTH_CHECK_SUCCEEDED, OWNER_REMEDIATED},
     contract::Reference,
+    gates::Gate,
     model,
     names::{annotation, label},
+    taints::MachineTaint,
+    validation,
 };
 
 /// A Kubernetes version such as `v1.34.3`. The `v` may be left out.
@@ -27,11 +31,7 @@ pub fn with_v(version: &str) -> String {
 #[kube(doc = "One host that runs one Node. It is replaced rather than changed.")]
 pub struct MachineSpec {
     /// The Cluster that the Machine belongs to, in the same namespace.
-    #[schemars(length(min = 1, max = 63))]
-    #[schemars(extend("x-kubernetes-validations" = [{
-        "rule": "self == oldSelf",
-        "message": "cannot be changed",
-    }]))]
+    #[schemars(length(min = 1, max = 63), transform = validation::immutable)]
     pub cluster_name: String,
     /// Where the data that turns the host into a Node comes from.
     pub bootstrap: Bootstrap,
@@ -45,10 +45,17 @@ pub struct MachineSpec {
     pub provider_id: Option<String>,
     /// The failure domain to place the host in.
     pub failure_domain: Option<String>,
-    pub deletion: Option<Refused>,
-    pub min_ready_seconds: Option<Refused<i32>>,
-    pub readiness_gates: Option<Refused<Vec<Opaque>>>,
-    pub taints: Option<Refused<Vec<Opaque>>>,
+    /// How long each stage of its deletion may take.
+    pub deletion: Option<DeletionTimeouts>,
+    /// How long it must have been Ready to be Available. The default is 0.
+    #[schemars(range(min = 0))]
+    pub min_ready_seconds: Option<i32>,
+    /// Further conditions of the Machine that it is not Ready without.
+    #[schemars(transform = validation::gates)]
+    pub readiness_gates: Vec<Gate>,
+    /// Taints to put on its Node.
+    #[schemars(transform = validation::taints)]
+    pub taints: Vec<MachineTaint>,
 }
 
 #[apply(model)]
@@ -66,6 +73,28 @@ pub struct Bootstrap {
 }
 
 #[apply(model)]
+#[derive(Copy)]
+pub struct DeletionTimeouts {
+    /// For the drain. The default, 0, means for ever.
+    #[schemars(range(min = 0))]
+    pub node_drain_timeout_seconds: Option<i32>,
+    /// For volumes to be detached. The default, 0, means for ever.
+    #[schemars(range(min = 0))]
+    pub node_volume_detach_timeout_seconds: Option<i32>,
+    /// For deleting the Node. The default is 10, and 0 means for ever.
+    #[schemars(range(min = 0))]
+    pub node_deletion_timeout_seconds: Option<i32>,
+}
+
+#[apply(model)]
+pub struct DeletionStatus {
+    /// When the drain began.
+    pub node_drain_start_time: Option<Time>,
+    /// When the wait for volumes began.
+    pub wait_for_node_volume_detach_start_time: Option<Time>,
+}
+
+#[apply(model)]
 pub struct MachineStatus {
     #[serde(default, skip_serializing_if = "Conditions::is_empty")]
     pub conditions: Conditions,
@@ -79,6 +108,10 @@ pub struct MachineStatus {
     pub addresses: Vec<Address>,
     /// The failure domain that the host is in.
     pub failure_domain: Option<String>,
+    /// When the certificate of its API server expires.
+    pub certificates_expiry_date: Option<Time>,
+    /// When the stages of its deletion began.
+    pub deletion: Option<DeletionStatus>,
     /// How far the Machine is, in one word.
     pub phase: Option<MachinePhase>,
     /// The generation that this status describes.
@@ -121,6 +154,13 @@ pub enum MachinePhase {
     Unknown,
 }
 
+impl MachineSpec {
+    /// Its host's, and its bootstrap config's if it has one.
+    pub fn references(&self) -> impl Iterator<Item = &Reference> {
+        [&self.infrastructure_ref].into_iter().chain(&self.bootstrap.config_ref)
+    }
+}
+
 impl Machine {
     pub fn is_control_plane(&self) -> bool {
         self.labels().contains_key(label::CONTROL_PLANE)
@@ -136,7 +176,32 @@ impl Machine {
     }
 
     pub fn holds(&self, condition: &str) -> bool {
-        self.status.as_ref().is_some_and(|status| status.conditions.holds(condition))
+        self.conditions().holds(condition)
+    }
+
+    pub fn condition(&self, type_: &str) -> Option<&Condition> {
+        self.conditions().get(type_)
+    }
+
+    pub fn conditions(&self) -> &Conditions {
+        self.status.as_ref().map_or(Conditions::NONE, |status| &status.conditions)
+    }
+
+    /// A health check has asked for it to be replaced.
+    pub fn is_condemned(&self) -> bool {
+        self.conditions().fails(HEALTH_CHECK_SUCCEEDED)
+            && self.conditions().fails(OWNER_REMEDIATED)
+            && !self.is_exempt_from_checks()
+    }
+
+    /// It is condemned, and not on its way yet.
+    pub fn needs_remediation(&self) -> bool {
+        self.is_condemned() && self.metadata.deletion_timestamp.is_none()
+    }
+
+    pub fn is_exempt_from_checks(&self) -> bool {
+        let has = |key| self.annotations().contains_key(key);
+        annotation::PAUSING.into_iter().any(has) || has(annotation::SKIP_REMEDIATION)
     }
 
     /// Whether bootstrap data has been handed to it, so that it may be running.

@@ -4,15 +4,33 @@ use std::{collections::BTreeMap, iter::Sum};
 
 use macro_rules_attribute::apply;
 
-use crate::{Machine, conditions, model};
+use crate::{Machine, conditions, model, validation};
 
 /// Labels and annotations for the objects that are made from a template.
 #[apply(model)]
 pub struct TemplateMeta {
     /// Labels to set.
+    #[schemars(transform = validation::labels)]
     pub labels: BTreeMap<String, String>,
     /// Annotations to set.
+    #[schemars(transform = validation::annotations)]
     pub annotations: BTreeMap<String, String>,
+}
+
+#[apply(model)]
+pub struct MachineNaming {
+    /// A Go template that must contain `{{ .random }}`. It may use .cluster.name, and
+    /// .machineSet.name or .kubeadmControlPlane.name.
+    #[schemars(length(min = 1, max = 256), pattern(r"\{\{ \.random \}\}"))]
+    pub template: Option<String>,
+}
+
+#[apply(model)]
+pub struct VersionCount {
+    /// A Kubernetes version.
+    pub version: String,
+    /// How many Machines have it.
+    pub replicas: Option<i32>,
 }
 
 #[apply(model)]
@@ -36,7 +54,8 @@ impl ReplicaCounts {
             replicas: Some(1),
             ready_replicas: one_if(conditions::READY),
             available_replicas: one_if(conditions::AVAILABLE),
-            up_to_date_replicas: one_if(conditions::UP_TO_DATE),
+            // One that no template stands behind has nothing to differ from.
+            up_to_date_replicas: Some((!machine.conditions().fails(conditions::UP_TO_DATE)).into()),
         }
     }
 

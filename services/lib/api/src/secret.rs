@@ -11,12 +11,14 @@ pub const KEY: &str = "tls.key";
 
 /// What one of a cluster's Secrets is for, which is also the end of its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
-#[strum(serialize_all = "lowercase")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Purpose {
     Ca,
     Etcd,
     Proxy,
     Sa,
+    /// The API servers' certificate for an external etcd.
+    ApiserverEtcdClient,
     Kubeconfig,
 }
 

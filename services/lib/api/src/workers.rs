@@ -5,11 +5,13 @@ use kube::CustomResource;
 use macro_rules_attribute::apply;
 
 use crate::{
-    Refused, choice,
+    choice,
     conditions::Conditions,
     machine::MachineSpec,
     model,
-    replicas::{ReplicaCounts, TemplateMeta},
+    replicas::{MachineNaming, ReplicaCounts, TemplateMeta, VersionCount},
+    rollout::{Amount, Rollout, SetDeletion},
+    validation,
 };
 
 #[apply(model)]
@@ -22,8 +24,16 @@ pub struct MachineDeploymentSpec {
     pub set: MachineSetSpec,
     /// Holds back rollouts. Scaling goes on.
     pub paused: Option<bool>,
-    pub remediation: Option<Refused>,
-    pub rollout: Option<Refused>,
+    /// How unhealthy Machines are replaced.
+    pub remediation: Option<WorkerRemediation>,
+    /// When and how Machines are replaced.
+    pub rollout: Option<Rollout>,
+}
+
+#[apply(model)]
+pub struct WorkerRemediation {
+    /// How many may be on their way out at once. By default, all.
+    pub max_in_flight: Option<Amount>,
 }
 
 #[apply(model)]
@@ -53,26 +63,57 @@ pub enum DeploymentPhase {
         "rule": "self.clusterName == self.template.spec.clusterName",
         "message": "clusterName and template.spec.clusterName must be equal",
     },
+    {
+        "rule": "!has(self.selector) || !has(self.selector.matchLabels) || \
+            self.selector.matchLabels.all(key, key == 'cluster.x-k8s.io/cluster-name' || \
+                self.template.?metadata.?labels[?key].hasValue() && \
+                self.template.metadata.labels[key] == self.selector.matchLabels[key])",
+        "message": "does not match the template's labels",
+        "fieldPath": ".selector.matchLabels",
+    },
+    {
+        "rule": "!has(self.selector) || !has(self.selector.matchExpressions) || \
+            self.selector.matchExpressions.all(it, it.key == 'cluster.x-k8s.io/cluster-name' || \
+                (it.operator in ['In', 'Exists']) == (\
+                    self.template.?metadata.?labels[?it.key].hasValue() && \
+                    (!it.operator.endsWith('In') || \
+                        self.template.metadata.labels[it.key] in it.values)))",
+        "message": "do not match the template's labels",
+        "fieldPath": ".selector.matchExpressions",
+    },
+    {
+        "rule": "!has(self.template.spec.taints) || \
+            self.template.spec.taints.all(it, it.key != 'node-role.kubernetes.io/control-plane')",
+        "message": "cannot include the control plane's",
+        "fieldPath": ".template.spec.taints",
+    },
 ]))]
 pub struct MachineSetSpec {
     /// The Cluster that the Machines belong to, in the same namespace.
     #[schemars(length(min = 1, max = 63))]
     pub cluster_name: String,
-    /// How many Machines to keep. The default is 1.
+    /// How many Machines to keep. The default is 1, or the least that cluster-autoscaler's
+    /// annotations allow.
     #[schemars(range(min = 0, max = 10_000))]
     pub replicas: Option<i32>,
     /// Labels that all its Machines carry. When empty, the object's name is used.
-    #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
+    #[schemars(transform = validation::selector)]
     pub selector: Option<LabelSelector>,
     /// What each Machine is made from.
     pub template: MachineTemplate,
-    pub deletion: Option<Refused>,
-    pub machine_naming: Option<Refused>,
+    /// Which Machines go when there are too many.
+    pub deletion: Option<SetDeletion>,
+    /// How new Machines are named.
+    pub machine_naming: Option<MachineNaming>,
 }
 
 impl MachineSetSpec {
     pub fn desired(&self) -> i32 {
         self.replicas.unwrap_or(1)
+    }
+
+    pub fn wanted(&self) -> usize {
+        self.desired().try_into().unwrap_or(0)
     }
 }
 
@@ -90,6 +131,10 @@ pub struct GroupStatus {
     pub conditions: Conditions,
     #[serde(flatten)]
     pub counts: ReplicaCounts,
+    /// Their Kubernetes versions, oldest first.
+    #[schemars(extend("x-kubernetes-list-type" = "map"))]
+    #[schemars(extend("x-kubernetes-list-map-keys" = ["version"]))]
+    pub versions: Vec<VersionCount>,
     /// A label selector for the Machines, as the scale subresource wants it.
     pub selector: Option<String>,
     /// The generation that this status describes.

@@ -137,7 +137,7 @@ fn names_columns_and_subresources_are_the_same() {
             "shortNames": self::names(&names["shortNames"]),
             "scope": crd["scope"],
             "subresources": (["status", "scale"].map(|key| &version["subresources"][key])),
-            "columns": version["additionalPrinterColumns"].as_array().unwrap().iter().map(column).collect::<Vec<_>>(),
+            "columns": version["additionalPrinterColumns"].as_array().into_iter().flatten().map(column).collect::<Vec<_>>(),
         })
     };
     for (ours, theirs) in pairs() {

@@ -2,8 +2,12 @@
 
 use std::{error::Error, io, iter, time::Duration};
 
+use futures::TryFutureExt;
 use hyper_util::{
-    client::legacy::{self, connect::HttpConnector},
+    client::legacy::{
+        self,
+        connect::{Connected, HttpConnector, capture_connection},
+    },
     rt::{TokioExecutor, TokioTimer},
 };
 use kube::{
@@ -42,7 +46,16 @@ pub fn client(config: Config) -> Result<Client, kube::Error> {
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)
-        .service(http);
+        .service_fn(move |mut request| {
+            let connection = capture_connection(&mut request);
+            http.request(request).inspect_ok(move |answer| {
+                // A server that has lost its etcd goes on answering, while the load balancer
+                // leads new connections to the others.
+                if answer.status().is_server_error() {
+                    connection.connection_metadata().iter().for_each(Connected::poison);
+                }
+            })
+        });
     Ok(Client::new(service, config.default_namespace))
 }
 
@@ -93,9 +106,41 @@ pub fn explain(error: &(dyn Error + 'static)) -> String {
 
 #[cfg(test)]
 mod tests {
+    use std::{
+        io::{BufRead, BufReader, Write},
+        net::TcpListener,
+        thread,
+    };
+
     use kube::{core::Status, runtime::watcher};
 
     use super::*;
+
+    /// Answers each request on its first connection with 500, and on later ones with 200.
+    fn balancer(listener: TcpListener) {
+        for (stream, code) in listener.incoming().flatten().zip([500, 200]) {
+            thread::spawn(move || {
+                let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+                for _ in lines.filter(String::is_empty) {
+                    write!(&stream, "HTTP/1.1 {code} \r\nContent-Length: 0\r\n\r\n").unwrap();
+                }
+            });
+        }
+    }
+
+    #[tokio::test]
+    async fn only_a_connection_to_a_failing_server_is_given_up() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        thread::spawn(|| balancer(listener));
+        let mut config = Config::new(url.parse().unwrap());
+        config.root_cert = Some(Vec::new());
+        let client = client(config).unwrap();
+        for expected in [500, 200, 200] {
+            let answer = client.send(http::Request::new(Body::empty())).await.unwrap();
+            assert_eq!(answer.status(), expected);
+        }
+    }
 
     #[test]
     fn a_refusal_reads_as_the_api_servers_message() {

@@ -2,7 +2,7 @@
 
 use std::{fmt::Debug, sync::Arc};
 
-use futures::future::join_all;
+use futures::{StreamExt, stream};
 use kube::{
     Api, Client, Resource, ResourceExt,
     api::{DeleteParams, ListParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions},
@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{Edit, Key, Pass, store::Store};
 
-const CONCURRENT_DELETIONS: usize = 16;
+const CONCURRENT_WRITES: usize = 16;
 
 /// A kind that can be watched.
 pub trait Kind:
@@ -75,9 +75,20 @@ impl<K: Kind> Cache<K> {
         self.0.store.get(pass, key)
     }
 
+    /// Like [`Self::get`], but [details](crate::Options::is_detail) do not outdate the pass. It is
+    /// for a parent, whose counts would otherwise wake all its children for each one's change.
+    pub fn outline(&self, pass: &mut Pass, key: &Key) -> Option<Arc<K>> {
+        self.0.store.outline(pass, key)
+    }
+
     /// The objects that [`Options::group`](crate::Options::group) puts under this name, by name.
     pub fn group(&self, pass: &mut Pass, group: &Key) -> Vec<Arc<K>> {
         self.0.store.group(pass, group)
+    }
+
+    /// In no order.
+    pub fn all(&self, pass: &mut Pass) -> Vec<Arc<K>> {
+        self.0.store.all(pass)
     }
 
     pub fn kind(&self) -> &K::DynamicType {
@@ -170,15 +181,19 @@ impl<K: Kind> Cache<K> {
         Ok(())
     }
 
-    /// Tries them all, a few at a time, before it returns the first error.
     pub async fn delete_all(&self, objects: &[Arc<K>]) -> kube::Result<()> {
-        let mut outcome = Ok(());
-        for batch in objects.chunks(CONCURRENT_DELETIONS) {
-            let results = join_all(batch.iter().map(|object| self.delete(object))).await;
-            outcome = outcome.and(results.into_iter().collect());
-        }
-        outcome
+        try_all(objects.iter().map(|object| self.delete(object)).collect()).await
     }
+
+    pub async fn patch_all(&self, patches: &[(Arc<K>, Value)]) -> kube::Result<()> {
+        try_all(patches.iter().map(|(it, patch)| self.patch(it, patch.clone())).collect()).await
+    }
+}
+
+/// Tries them all, a few at a time, before it returns the first error.
+pub async fn try_all<E>(writes: Vec<impl Future<Output = Result<(), E>>>) -> Result<(), E> {
+    let outcomes: Vec<_> = stream::iter(writes).buffered(CONCURRENT_WRITES).collect().await;
+    outcomes.into_iter().collect()
 }
 
 fn conditional(object: &impl Resource, mut patch: Value) -> (PatchParams, Patch<Value>) {

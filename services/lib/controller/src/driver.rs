@@ -135,10 +135,12 @@ impl<C: Controller> Driver<C> {
             self.held = Some((held, until));
             return until - Instant::now();
         }
+        let is_remembered = C::is_remembered(&step);
         let outcome = self.take(observed, step).await;
         let labels = [("kind", C::NAME), ("step", name), ("outcome", outcome.label())];
         self.metrics.steps.get_or_create(&labels).inc();
         match outcome {
+            Outcome::Done | Outcome::Failed(_) if is_remembered => return Duration::ZERO,
             Outcome::Done if pass.is_outdated() => return Duration::ZERO,
             // Nothing visible came of it yet, so planning it again would only spin.
             Outcome::Done => {}

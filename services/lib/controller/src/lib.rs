@@ -8,6 +8,7 @@
 mod cache;
 mod decode;
 mod driver;
+mod feed;
 mod gate;
 mod key;
 mod meta;
@@ -20,14 +21,15 @@ mod signal;
 mod store;
 mod watch;
 
-pub use cache::{Cache, Kind};
+pub use cache::{Cache, Kind, try_all};
+pub use feed::Feed;
 pub use gate::Gate;
 pub use key::Key;
-pub use meta::{Edit, Meta};
+pub use meta::{Edit, Meta, selects};
 pub use metrics::Metrics;
 pub use patch::difference;
 pub use plan::{Next, Plan, Report, act, wait};
 pub use run::{Controller, run};
 pub use shared::Shared;
 pub use signal::Pass;
-pub use watch::{Options, Watch};
+pub use watch::{Options, WATCH_SECONDS, Watch};

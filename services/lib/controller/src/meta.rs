@@ -1,7 +1,14 @@
 //! Questions about an object's metadata, and changes to it.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::{Resource, ResourceExt, api::ObjectMeta};
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, OwnerReference};
+use kube::{
+    Resource, ResourceExt,
+    api::ObjectMeta,
+    core::{Selector, SelectorExt},
+};
 use serde_json::{Value, json};
 use slipway_api::names::annotation;
 
@@ -16,9 +23,7 @@ pub trait Meta: Resource + Sized {
     /// `clusterctl move`'s mark counts too. Being on the object itself, it does not depend on how
     /// soon the Cluster's pause reaches a cache.
     fn is_paused(&self) -> bool {
-        [annotation::PAUSED, annotation::DELETE_FOR_MOVE]
-            .iter()
-            .any(|key| self.annotation(key).is_some())
+        annotation::PAUSING.iter().any(|key| self.annotation(key).is_some())
     }
 
     /// Nothing holds back its deletion any more.
@@ -28,6 +33,15 @@ pub trait Meta: Resource + Sized {
 
     fn has_finalizer(&self, finalizer: &str) -> bool {
         self.finalizers().iter().any(|present| present == finalizer)
+    }
+
+    fn created(&self) -> Timestamp {
+        self.creation_timestamp().map_or(Timestamp::UNIX_EPOCH, |time| time.0)
+    }
+
+    /// No selector selects everything.
+    fn is_selected_by(&self, selector: Option<&LabelSelector>) -> bool {
+        selector.is_none_or(|selector| selects(selector)(self.labels()))
     }
 
     fn label(&self, key: &str) -> Option<&str> {
@@ -60,6 +74,12 @@ pub trait Meta: Resource + Sized {
 
 impl<K: Resource> Meta for K {}
 
+/// For matching the labels of many objects. A malformed selector selects nothing.
+pub fn selects(selector: &LabelSelector) -> impl Fn(&BTreeMap<String, String>) -> bool + use<> {
+    let selector = Selector::try_from(selector.clone());
+    move |labels| selector.as_ref().is_ok_and(|selector| selector.matches(labels))
+}
+
 /// Changes to an object's metadata. What is already so is no change.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Edit {
@@ -90,6 +110,11 @@ impl Edit {
         self
     }
 
+    pub fn without_label(mut self, key: &str) -> Self {
+        self.new.labels.as_mut().map(|labels| labels.remove(key));
+        self
+    }
+
     pub fn annotation(mut self, key: &str, value: &str) -> Self {
         self.new.annotations.get_or_insert_default().insert(key.into(), value.into());
         self
@@ -110,12 +135,18 @@ impl Edit {
         self
     }
 
+    pub fn without_owner<K: Resource<DynamicType = ()>>(mut self) -> Self {
+        let owners = self.new.owner_references.iter_mut();
+        owners.for_each(|all| all.retain(|owner| owner.kind != K::kind(&())));
+        self
+    }
+
     /// Itself, unless it changes nothing.
     pub fn needed(self) -> Option<Self> {
         (self.old != self.new).then_some(self)
     }
 
-    pub(crate) fn patch(&self) -> Value {
+    pub fn patch(&self) -> Value {
         json!({"metadata": difference(&json!(self.old), &json!(self.new))})
     }
 }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use jiff::Timestamp;
 use kube::api::ObjectMeta;
-use slipway_api::conditions::{Condition, Conditions, SETTLED};
+use slipway_api::conditions::{Condition, Conditions, DELETING, SETTLED};
 
 /// Where a plan stops.
 #[derive(Debug, PartialEq)]
@@ -50,6 +50,11 @@ impl Report {
         Self { obstacle: Some((code, format!("{:.MESSAGE_LIMIT$}", message.to_string()))), now }
     }
 
+    /// The name of the reason for waiting.
+    pub fn code(&self) -> Option<&'static str> {
+        self.obstacle.as_ref().map(|&(code, _)| code)
+    }
+
     /// What the object is waiting for.
     pub fn message(&self) -> String {
         self.obstacle.as_ref().map(|(_, message)| message.clone()).unwrap_or_default()
@@ -62,14 +67,14 @@ impl Report {
         conditions: &mut Conditions,
         own: impl IntoIterator<Item = Condition>,
     ) {
-        let code = self.obstacle.as_ref().map(|&(code, _)| code);
+        let code = self.code();
         let explained = |condition: Condition| match code {
             Some(code) => Condition { message: self.message(), ..condition.because(code) },
             None => condition,
         };
         let deleting = match object.deletion_timestamp {
-            Some(_) => explained(Condition::new("Deleting", true)),
-            None => Condition::new("Deleting", false),
+            Some(_) => explained(Condition::new(DELETING, true)),
+            None => Condition::new(DELETING, false),
         };
         let common = [
             explained(Condition::new(SETTLED, code.is_none())),

@@ -65,6 +65,12 @@ pub trait Controller: Send + Sync + 'static {
     fn is_routine(_: &Self::Step) -> bool {
         false
     }
+
+    /// Whether the step's outcome, good or bad, goes into the memory. The next plan then follows at
+    /// once, and must itself wait after a failure.
+    fn is_remembered(_: &Self::Step) -> bool {
+        false
+    }
 }
 
 /// An enum that derives `strum::IntoStaticStr`.

@@ -18,7 +18,9 @@ use crate::Key;
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Topic {
     Object(Key),
+    Outline(Key),
     Group(Key),
+    All,
     Health,
 }
 

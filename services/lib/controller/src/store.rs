@@ -1,7 +1,7 @@
 //! The objects of one kind, as a watch and our own writes have shown them.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, HashMap},
     sync::Arc,
 };
 
@@ -24,7 +24,7 @@ pub struct Store<K> {
 
 struct State<K> {
     objects: HashMap<Key, Arc<K>>,
-    groups: HashMap<Key, BTreeSet<String>>,
+    groups: HashMap<Key, BTreeMap<String, Arc<K>>>,
     /// The newest version that the watch has delivered.
     watched: u64,
     /// How many times the contents were replaced by a list.
@@ -68,11 +68,20 @@ impl<K: Resource> Store<K> {
         self.state.read().objects.get(key).cloned()
     }
 
+    pub fn outline(&self, pass: &mut Pass, key: &Key) -> Option<Arc<K>> {
+        pass.note(&self.readers, Topic::Outline(key.clone()));
+        self.state.read().objects.get(key).cloned()
+    }
+
     pub fn group(&self, pass: &mut Pass, group: &Key) -> Vec<Arc<K>> {
         pass.note(&self.readers, Topic::Group(group.clone()));
-        let state = self.state.read();
-        let names = state.groups.get(group).into_iter().flatten();
-        names.map(|name| state.objects[&Key::new(&group.namespace, name)].clone()).collect()
+        let members = |group: &BTreeMap<_, _>| group.values().cloned().collect();
+        self.state.read().groups.get(group).map(members).unwrap_or_default()
+    }
+
+    pub fn all(&self, pass: &mut Pass) -> Vec<Arc<K>> {
+        pass.note(&self.readers, Topic::All);
+        self.state.read().objects.values().cloned().collect()
     }
 
     pub fn problem(&self, pass: &mut Pass) -> Option<Problem> {
@@ -177,6 +186,10 @@ impl<K: Resource> Store<K> {
     fn set(&self, state: &mut State<K>, key: Key, object: Option<K>) {
         let group_of = |object: &K| Some(Key::new(&key.namespace, (self.options.group)(object)?));
         let old = state.objects.remove(&key);
+        let versions = old.as_deref().zip(object.as_ref());
+        if !versions.is_some_and(|(old, new)| (self.options.is_detail)(old, new)) {
+            self.readers.wake(&Topic::Outline(key.clone()));
+        }
         if let Some(group) = old.as_deref().and_then(group_of) {
             let names = state.groups.entry(group.clone()).or_default();
             names.remove(&key.name);
@@ -185,16 +198,21 @@ impl<K: Resource> Store<K> {
             }
             self.readers.wake(&Topic::Group(group));
         }
-        if let Some(object) = object {
+        if let Some(object) = object.map(Arc::new) {
             if let Some(group) = group_of(&object) {
-                state.groups.entry(group.clone()).or_default().insert(key.name.clone());
+                state
+                    .groups
+                    .entry(group.clone())
+                    .or_default()
+                    .insert(key.name.clone(), object.clone());
                 self.readers.wake(&Topic::Group(group));
             }
             if let (None, Some(newcomers)) = (&old, &state.newcomers) {
                 newcomers.send(key.clone()).ok();
             }
-            state.objects.insert(key.clone(), Arc::new(object));
+            state.objects.insert(key.clone(), object);
         }
+        self.readers.wake(&Topic::All);
         self.readers.wake(&Topic::Object(key));
     }
 }
@@ -269,6 +287,20 @@ mod tests {
         assert!(!pass.is_outdated());
         store.watched(key("m"), 2, Some(machine("m", "a", 2)));
         assert!(pass.is_outdated());
+    }
+
+    #[test]
+    fn a_reader_of_an_outline_is_woken_by_all_but_details() {
+        let is_detail = |old: &Machine, new: &Machine| old.spec == new.spec;
+        let store = Store::new(Options { is_detail, ..Options::default() });
+        let wakes = |at, cluster: Option<&str>| {
+            let mut pass = Pass::default();
+            store.outline(&mut pass, &key("m"));
+            store.watched(key("m"), at, cluster.map(|cluster| machine("m", cluster, at)));
+            pass.is_outdated()
+        };
+        let changes = [(1, Some("a")), (2, Some("a")), (3, Some("b")), (4, None)];
+        assert_eq!(changes.map(|(at, cluster)| wakes(at, cluster)), [true, false, true, true]);
     }
 
     #[test]

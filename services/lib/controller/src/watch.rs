@@ -2,7 +2,7 @@
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
-use anyhow::{anyhow, ensure};
+use anyhow::{Context, anyhow, ensure};
 use futures::TryStreamExt;
 use kube::{
     Api, Client, Resource,
@@ -21,17 +21,24 @@ use crate::{
 
 /// How long the contents of a store are still trusted after its watch has broken.
 const GRACE: Duration = Duration::from_secs(10);
+/// The server ends each watch after this many seconds, and it is resumed where it was. One that
+/// stays silent five seconds longer is on a dead connection, and is resumed on another.
+pub const WATCH_SECONDS: u32 = 20;
+/// For each page of a list, whose body has no other deadline.
+const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 /// Which objects of a kind are kept, and how.
 pub struct Options<K> {
     pub labels: Option<&'static str>,
-    pub fields: Option<&'static str>,
+    pub fields: Option<String>,
     /// The name under which [`Cache::group`] finds an object, within its namespace.
     pub group: fn(&K) -> Option<&str>,
     /// Removes what nobody reads.
     pub slim: fn(&mut K),
+    /// Whether a change is of no concern to readers of [`Cache::outline`].
+    pub is_detail: fn(&K, &K) -> bool,
 }
 
 impl<K> Default for Options<K> {
@@ -42,7 +49,7 @@ impl<K> Default for Options<K> {
 
 impl<K> Options<K> {
     pub fn grouped_by(group: fn(&K) -> Option<&str>) -> Self {
-        Self { labels: None, fields: None, group, slim: |_| () }
+        Self { labels: None, fields: None, group, slim: |_| (), is_detail: |_, _| false }
     }
 }
 
@@ -55,7 +62,8 @@ impl<K: Kind> Watch<K> {
     pub fn start(client: &Client, kind: K::DynamicType, options: Options<K>) -> Self {
         let config = watcher::Config {
             label_selector: options.labels.map(Into::into),
-            field_selector: options.fields.map(Into::into),
+            field_selector: options.fields.clone(),
+            timeout: Some(WATCH_SECONDS),
             ..watcher::Config::default()
         };
         let store = Arc::new(Store::new(options));
@@ -147,12 +155,12 @@ async fn feed<K: Kind>(api: Api<Decoded<K>>, config: watcher::Config, store: Arc
         }
         let (Some(error), outage) = (failure, down_since.elapsed()) else { continue };
         if !ever_listed || outage > GRACE {
-            store.failed(Problem { cause: explain(&error), lasting: is_lasting(&error) });
+            store.failed(Problem { cause: explain(&*error), lasting: is_lasting(&*error) });
         }
-        // Retrying after a twentieth of the outage bounds both the load and the delay it adds.
-        timeout((outage / 20).clamp(SHORTEST_PAUSE, LONGEST_PAUSE), store.relist.notified())
-            .await
-            .ok();
+        // Retrying after a share of the outage bounds both the load and the delay that it adds.
+        // A server that has yet to answer is usually booting, and being waited for.
+        let pause = outage / if ever_listed { 20 } else { 100 };
+        timeout(pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE), store.relist.notified()).await.ok();
     }
 }
 
@@ -161,14 +169,17 @@ async fn follow<K: Kind>(
     config: watcher::Config,
     store: &Store<K>,
     listed: &mut bool,
-) -> Result<(), watcher::Error> {
+) -> anyhow::Result<()> {
     let whole = |decoded| match decoded {
         Decoded::Whole(object) => Some(store.slim(object)),
         Decoded::Broken(_) => None,
     };
     let mut events = pin!(watcher(api, config));
     let (mut list, request) = (Vec::new(), store.asked());
-    while let Some(event) = events.try_next().await? {
+    loop {
+        let patience = if *listed { Duration::MAX } else { PAGE_TIMEOUT };
+        let next = timeout(patience, events.try_next()).await.context("the list has stalled")?;
+        let Some(event) = next? else { return Ok(()) };
         match event {
             Event::Init => list.clear(),
             Event::InitApply(object) => list.extend(whole(object)),
@@ -182,5 +193,4 @@ async fn follow<K: Kind>(
             Event::Delete(object) => store.watched(Key::of(&object), version(object.meta()), None),
         }
     }
-    Ok(())
 }

@@ -49,6 +49,8 @@ pub struct Access {
     kube: kube::Client,
     tokens: Arc<Recent<String, Arc<Caller>>>,
     allowed: Arc<Recent<Question, ()>>,
+    /// Whether a caller has a permission in all namespaces, as daemons do.
+    everywhere: Arc<Recent<(Arc<Caller>, Permission), bool>>,
 }
 
 /// The layer that lets no anonymous call through.
@@ -65,17 +67,18 @@ pub async fn authenticate(State(access): State<Access>, request: Request, next: 
 
 impl Access {
     pub(crate) fn new(kube: kube::Client) -> Self {
-        Self { kube, tokens: Arc::default(), allowed: Arc::default() }
+        Self { kube, tokens: Arc::default(), allowed: Arc::default(), everywhere: Arc::default() }
     }
 
     /// Fails unless the caller of the request with these extensions has `permission` on `name`.
+    /// Returns the caller's name.
     pub async fn require(
         &self,
         call: &Extensions,
         permission: Permission,
         namespace: &str,
         name: &str,
-    ) -> Result<(), Status> {
+    ) -> Result<String, Status> {
         self.require_on(call, permission, namespace, plain(name)?).await
     }
 
@@ -85,7 +88,7 @@ impl Access {
         call: &Extensions,
         permission: Permission,
         namespace: &str,
-    ) -> Result<(), Status> {
+    ) -> Result<String, Status> {
         self.require_on(call, permission, namespace, "").await
     }
 
@@ -95,11 +98,23 @@ impl Access {
         permission: Permission,
         namespace: &str,
         name: &str,
-    ) -> Result<(), Status> {
+    ) -> Result<String, Status> {
         let caller: &Arc<Caller> =
             call.get().ok_or_else(|| Status::unauthenticated("no caller"))?;
         let question = (caller.clone(), permission, plain(namespace)?.to_owned(), name.to_owned());
-        self.allowed.or_ask(question.clone(), self.review_access(question)).await
+        // Asked first, so that a fleet costs one review and not one for each cluster.
+        let wide = self.review_access((caller.clone(), permission, String::new(), String::new()));
+        if !self.everywhere.or_ask((caller.clone(), permission), wide).await? {
+            let narrow = async {
+                let Permission { verb, resource } = permission;
+                let who = &caller.name;
+                let refusal = format!("{who} may not {verb} {resource}.{GROUP} {namespace}/{name}");
+                let allowed = self.review_access(question.clone()).await?;
+                allowed.then_some(()).ok_or(Status::permission_denied(refusal))
+            };
+            self.allowed.or_ask(question.clone(), narrow).await?;
+        }
+        Ok(caller.name.clone())
     }
 
     async fn identify(&self, request: &Parts) -> Result<Arc<Caller>, Status> {
@@ -136,10 +151,8 @@ impl Access {
         Err(Status::unauthenticated("the API server does not accept the token"))
     }
 
-    async fn review_access(&self, question: Question) -> Result<(), Status> {
+    async fn review_access(&self, question: Question) -> Result<bool, Status> {
         let (caller, Permission { verb, resource }, namespace, name) = question;
-        let refusal =
-            format!("{} may not {verb} {resource}.{GROUP} {namespace}/{name}", caller.name);
         let spec = SubjectAccessReviewSpec {
             user: Some(caller.name.clone()),
             uid: caller.uid.clone(),
@@ -157,8 +170,7 @@ impl Access {
         };
         let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
         match Api::all(self.kube.clone()).create(&PostParams::default(), &review).await {
-            Ok(SubjectAccessReview { status: Some(status), .. }) if status.allowed => Ok(()),
-            Ok(_) => Err(Status::permission_denied(refusal)),
+            Ok(review) => Ok(review.status.is_some_and(|status| status.allowed)),
             Err(error) => Err(Status::unavailable(format!("access review: {}", explain(&error)))),
         }
     }

@@ -6,8 +6,8 @@ use anyhow::Context;
 use axum::{Router, routing::get};
 use http::{StatusCode, header::CONTENT_TYPE};
 use parking_lot::Mutex;
-use prometheus_client::{encoding::text::encode, registry::Registry};
-use tokio::{net::TcpListener, sync::watch};
+use prometheus_client::{encoding::text::encode, metrics::gauge::Gauge, registry::Registry};
+use tokio::{net::TcpListener, runtime::Handle, sync::watch};
 
 use crate::{parts::Parts, settings::Admin};
 
@@ -44,13 +44,18 @@ pub async fn start(
     let listener = TcpListener::bind(settings.listen)
         .await
         .with_context(|| format!("admin.listen ({})", settings.listen))?;
+    let tasks = Gauge::<i64>::default();
+    metrics.lock().register("tasks", "Asynchronous tasks that are alive", tasks.clone());
     let (readiness, metrics) = (readiness.clone(), metrics.clone());
     let routes = Router::new()
         .route("/healthz", get("alive\n"))
         .route("/readyz", get(async move || readiness.answer()))
         .route(
             "/metrics",
-            get(async move || ([(CONTENT_TYPE, OPEN_METRICS)], render(&metrics.lock()))),
+            get(async move || {
+                tasks.set(Handle::current().metrics().num_alive_tasks() as i64);
+                ([(CONTENT_TYPE, OPEN_METRICS)], render(&metrics.lock()))
+            }),
         );
     parts.start("the admin server", |stopping| async move {
         let served =

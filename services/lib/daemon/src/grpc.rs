@@ -16,7 +16,8 @@ use crate::{Daemon, Readiness, access, calls, parts::Parts, settings::Grpc};
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Ends with the response's headers, so it does not bound a stream.
 const CALL_TIMEOUT: Duration = Duration::from_secs(25);
-const KEEPALIVE: Duration = Duration::from_secs(20);
+/// A caller that has gone silent is pinged after this long, and dropped after as long again.
+const KEEPALIVE: Duration = Duration::from_secs(10);
 /// How long calls may go on after the daemon was asked to stop. Streams would do so for ever.
 const DRAIN: Duration = Duration::from_secs(2);
 
@@ -52,8 +53,10 @@ impl Port {
         if let Some(ca) = client_ca {
             tls = tls.client_ca_root(Certificate::from_pem(ca)).client_auth_optional(true);
         }
-        let server =
-            Server::builder().timeout(CALL_TIMEOUT).http2_keepalive_interval(Some(KEEPALIVE));
+        let server = Server::builder()
+            .timeout(CALL_TIMEOUT)
+            .http2_keepalive_interval(Some(KEEPALIVE))
+            .http2_keepalive_timeout(Some(KEEPALIVE));
         let mut server = server.tls_config(tls).context("the API server's client CA")?;
 
         let reflection = || {

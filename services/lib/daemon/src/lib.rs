@@ -10,6 +10,7 @@ mod management;
 mod parts;
 mod recent;
 mod settings;
+mod streams;
 mod telemetry;
 
 use std::{path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
@@ -23,6 +24,7 @@ use tonic::service::RoutesBuilder;
 pub use access::{Access, Permission, is_name};
 pub use admin::Readiness;
 pub use settings::{NoSettings, Settings};
+pub use streams::{Outlet, Stream, Streams};
 
 /// The exit code for a wrong command line or configuration.
 const USAGE: u8 = 2;
@@ -46,6 +48,19 @@ pub struct Daemon {
 }
 
 impl Daemon {
+    pub fn streams(&self) -> Streams {
+        Streams(self.stopping.clone())
+    }
+
+    /// For a daemon that only answers calls: it is ready, and ends if its caches break.
+    pub fn serve_until(&mut self, broken: impl Future<Output = anyhow::Error> + Send + 'static) {
+        let readiness = self.readiness.clone();
+        self.work("the caches", async move |stopping| {
+            readiness.ready();
+            stopping.run_until_cancelled(broken).await.map_or(Ok(()), Err)
+        });
+    }
+
     /// Sets the work that starts last and stops first, when the token that it is given is
     /// cancelled. If it ends sooner, so does the daemon. It is up to the work to declare the daemon
     /// ready.

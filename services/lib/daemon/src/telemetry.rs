@@ -13,7 +13,7 @@ use opentelemetry_sdk::{
     trace::{BatchConfigBuilder, BatchSpanProcessor, SdkTracerProvider},
 };
 use tonic::transport::ClientTlsConfig;
-use tracing::Level;
+use tracing::{Level, level_filters::LevelFilter};
 use tracing_subscriber::{Layer, filter::Targets, fmt, prelude::*};
 
 use crate::settings::{LogFormat, Shared};
@@ -39,11 +39,16 @@ pub fn start(service: &'static str, settings: &Shared) -> anyhow::Result<Telemet
             .with_location(false)
             .with_threads(false)
             .with_tracked_inactivity(false)
-            .with_filter(Targets::new().with_default(Level::INFO))
+            .with_filter(quieten(Targets::new().with_default(Level::INFO)))
     });
-    let logs = logs.with_filter(settings.log.filter()?);
+    let logs = logs.with_filter(quieten(settings.log.filter()?));
     tracing_subscriber::registry().with(logs).with(traces).try_init()?;
     Ok(Telemetry(provider))
+}
+
+/// OpenStack's SDK logs each request whole, and a server's has its bootstrap data.
+fn quieten(filter: Targets) -> Targets {
+    filter.with_target("openstack_sdk", LevelFilter::OFF)
 }
 
 fn provider(service: &'static str, url: &str) -> anyhow::Result<SdkTracerProvider> {

@@ -6,11 +6,16 @@ use aws_lc_rs::digest::{SHA256, digest};
 use k8s_openapi::api::core::v1::Secret;
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
-    Issuer, KeyUsagePurpose, PKCS_RSA_SHA256, RsaKeySize,
+    Issuer, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256, PKCS_ECDSA_P384_SHA384, PKCS_RSA_SHA256,
+    PublicKeyData, RsaKeySize,
 };
-use slipway_api::secret::{self, Purpose};
+use slipway_api::{
+    kubeadm::{ClusterConfiguration, KeyAlgorithm},
+    secret::{self, Purpose},
+};
 
-pub const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+const DAY: Duration = Duration::from_secs(24 * 3600);
+pub const YEAR: Duration = DAY.saturating_mul(365);
 /// So that a host whose clock is behind ours accepts a new certificate.
 const BACKDATE: Duration = Duration::from_secs(3600);
 
@@ -20,6 +25,10 @@ pub enum Error {
     Crypto(#[from] rcgen::Error),
     #[error("no certificate in PEM form")]
     NoCertificate,
+    #[error("no private key in PEM form")]
+    NoKey,
+    #[error("the key is not the certificate's")]
+    Mismatch,
     #[error("the key {0} is missing")]
     Missing(&'static str),
 }
@@ -42,13 +51,27 @@ pub struct Subject<'a> {
 }
 
 impl KeyPair {
-    /// One of a cluster's shared key pairs. Being RSA, it takes tens of milliseconds of CPU.
-    pub fn generate(purpose: Purpose, now: SystemTime) -> Result<Self, Error> {
-        let key = rcgen::KeyPair::generate_rsa_for(&PKCS_RSA_SHA256, RsaKeySize::_2048)?;
+    /// One of a cluster's shared key pairs. With RSA, it takes from tens of milliseconds to
+    /// seconds of CPU.
+    pub fn generate(
+        purpose: Purpose,
+        settings: &ClusterConfiguration,
+        now: SystemTime,
+    ) -> Result<Self, Error> {
+        let rsa = |size| rcgen::KeyPair::generate_rsa_for(&PKCS_RSA_SHA256, size);
+        let key = match settings.encryption_algorithm.unwrap_or_default() {
+            KeyAlgorithm::EcdsaP256 => rcgen::KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256),
+            KeyAlgorithm::EcdsaP384 => rcgen::KeyPair::generate_for(&PKCS_ECDSA_P384_SHA384),
+            KeyAlgorithm::Rsa2048 => rsa(RsaKeySize::_2048),
+            KeyAlgorithm::Rsa3072 => rsa(RsaKeySize::_3072),
+            KeyAlgorithm::Rsa4096 => rsa(RsaKeySize::_4096),
+        }?;
         if purpose == Purpose::Sa {
             return Ok(Self { certificate: key.public_key_pem(), key: key.serialize_pem() });
         }
-        let subject = Subject { name: "kubernetes", group: None, hosts: &[], valid_for: 10 * YEAR };
+        let days = settings.ca_certificate_validity_period_days;
+        let valid_for = days.map_or(10 * YEAR, |days| DAY * days.unsigned_abs());
+        let subject = Subject { name: "kubernetes", group: None, hosts: &[], valid_for };
         let mut params = subject.params(now)?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages.extend([KeyUsagePurpose::KeyEncipherment, KeyUsagePurpose::KeyCertSign]);
@@ -64,10 +87,25 @@ impl KeyPair {
         secret::holding([(secret::CERTIFICATE, self.certificate), (secret::KEY, self.key)])
     }
 
+    /// Fails unless the key can be read and belongs to the certificate, if there is one.
+    pub fn check(&self) -> Result<(), Error> {
+        self.signing_key().map(drop)
+    }
+
+    fn signing_key(&self) -> Result<rcgen::KeyPair, Error> {
+        // `openssl ecparam -genkey` puts a block of parameters before the key.
+        let blocks = pem::parse_many(&self.key).unwrap_or_default();
+        let block = blocks.iter().find(|block| block.tag().ends_with("PRIVATE KEY"));
+        let key = rcgen::KeyPair::from_pem(&pem::encode(block.ok_or(Error::NoKey)?))?;
+        match public_keys(&self.certificate).first() {
+            Some(public) if *public != key.subject_public_key_info() => Err(Error::Mismatch),
+            _ => Ok(key),
+        }
+    }
+
     /// A certificate from this authority, for a new ECDSA key.
     pub fn issue(&self, subject: &Subject, now: SystemTime) -> Result<Self, Error> {
-        let issuer =
-            Issuer::from_ca_cert_pem(&self.certificate, rcgen::KeyPair::from_pem(&self.key)?)?;
+        let issuer = Issuer::from_ca_cert_pem(&self.certificate, self.signing_key()?)?;
         let key = rcgen::KeyPair::generate()?;
         let mut params = subject.params(now)?;
         params.use_authority_key_identifier_extension = true;
@@ -97,29 +135,43 @@ impl Subject<'_> {
 
 /// The hashes by which `kubeadm join` recognizes the authorities in a PEM bundle.
 pub fn pins(bundle: &str) -> Result<Vec<String>, Error> {
-    let pin = |block: &pem::Pem| {
-        let (_, certificate) = x509_parser::parse_x509_certificate(block.contents()).ok()?;
-        Some(format!("sha256:{}", hex::encode(digest(&SHA256, certificate.public_key().raw))))
-    };
-    let pins: Vec<_> = pem::parse_many(bundle).unwrap_or_default().iter().filter_map(pin).collect();
+    let pin = |key: &Vec<u8>| format!("sha256:{}", hex::encode(digest(&SHA256, key)));
+    let pins: Vec<_> = public_keys(bundle).iter().map(pin).collect();
     if pins.is_empty() { Err(Error::NoCertificate) } else { Ok(pins) }
+}
+
+/// The SubjectPublicKeyInfo of each certificate in a PEM bundle.
+fn public_keys(bundle: &str) -> Vec<Vec<u8>> {
+    let key = |block: &pem::Pem| {
+        Some(x509_parser::parse_x509_certificate(block.contents()).ok()?.1.public_key().raw.into())
+    };
+    pem::parse_many(bundle).unwrap_or_default().iter().filter_map(key).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn generate(purpose: Purpose) -> KeyPair {
+        KeyPair::generate(purpose, &Default::default(), SystemTime::now()).unwrap()
+    }
+
+    #[test]
+    fn the_key_of_another_authority_is_refused() {
+        let mixed = KeyPair { key: generate(Purpose::Ca).key, ..generate(Purpose::Ca) };
+        assert!(matches!(mixed.check(), Err(Error::Mismatch)));
+    }
+
     #[test]
     fn the_service_account_pair_holds_a_public_key_and_no_certificate() {
-        let pair = KeyPair::generate(Purpose::Sa, SystemTime::now()).unwrap();
+        let pair = generate(Purpose::Sa);
         assert_eq!(pem::parse(&pair.certificate).unwrap().tag(), "PUBLIC KEY");
         assert!(pins(&pair.certificate).is_err());
     }
 
     #[test]
     fn each_authority_in_a_bundle_is_pinned() {
-        let [old, new] =
-            [(); 2].map(|()| KeyPair::generate(Purpose::Ca, SystemTime::now()).unwrap());
+        let [old, new] = [(); 2].map(|()| generate(Purpose::Ca));
         let both = pins(&format!("{}{}", old.certificate, new.certificate)).unwrap();
         assert_eq!(
             both,

@@ -2,11 +2,14 @@
 //!
 //! A general writer may fold or escape a string, which breaks `{{ ds["name"] }}` for Jinja, or
 //! leave `no` and `0640` bare, which cloud-init's YAML 1.1 reads as a boolean and a number. This
-//! one quotes every string, and uses a literal block wherever quoting would need an escape.
+//! one quotes every string, and uses a literal block wherever quoting would need an escape that the
+//! block does not. Even within quotes, it escapes nothing inside a Jinja tag.
 
 use std::fmt::Write;
 
 use serde_json::Value;
+
+use crate::jinja::{Piece, pieces, trimmed};
 
 /// A document for a JSON object. Fields that are `null` are left out.
 pub fn document(object: &Value) -> String {
@@ -55,18 +58,33 @@ fn suits_a_block(text: &str) -> bool {
     text.contains(['\n', '"', '\\'])
         && !text.trim().is_empty()
         && text.chars().all(|c| c == '\n' || c == '\t' || is_printable(c))
+        && !pieces(text).iter().any(|piece| *piece == Piece::FalseStart || piece.trims())
 }
 
 fn quoted(text: &str) -> String {
     let mut out = String::from('"');
-    for c in text.chars() {
-        match c {
-            '"' | '\\' => out.extend(['\\', c]),
-            c if is_printable(c) => out.push(c),
-            c => write!(out, "\\u{:04x}", u32::from(c)).expect("writing to a String cannot fail"),
+    let pieces = pieces(text);
+    for (index, piece) in pieces.iter().enumerate() {
+        match piece {
+            Piece::Tag(tag) => out.push_str(tag),
+            // Jinja does not see it, and YAML puts it back.
+            Piece::FalseStart => out.push_str(r"\x7b"),
+            Piece::Text(text) => {
+                let text = trimmed(text, pieces[..index].last(), pieces.get(index + 1));
+                text.chars().for_each(|c| escape(&mut out, c))
+            }
         }
     }
     out + "\""
+}
+
+fn escape(out: &mut String, c: char) {
+    match c {
+        '"' | '\\' => out.extend(['\\', c]),
+        '\n' => out.push_str(r"\n"),
+        c if is_printable(c) => out.push(c),
+        c => write!(out, "\\u{:04x}", u32::from(c)).expect("writing to a String cannot fail"),
+    }
 }
 
 /// The others are forbidden in a YAML file, or would be read as the end of a line.
@@ -84,7 +102,7 @@ mod tests {
     fn any_text_is_read_back_as_it_was_written() {
         let pieces = [
             "", "a", " ", "\n", "\t", "\r\n", "\"", "'", "\\", "- ", "#", ": ", "---", "é😀", "\0",
-            "\u{2028}",
+            "\u{2028}", "${#", "{{",
         ];
         let longer = |text: String| pieces.map(|piece| format!("{text}{piece}"));
         for text in longer(String::new()).into_iter().flat_map(longer).flat_map(longer) {

@@ -1,9 +1,15 @@
 //! Kubeconfigs from Secrets. Tenants write those, so they run no command and read no file.
 
+use std::sync::Arc;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
+use hyper::Uri;
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Client, Config, config::Kubeconfig};
 use slipway_api::secret;
+
+use crate::certificate::validity;
 
 /// Never quotes the kubeconfig, which holds credentials.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -16,10 +22,24 @@ pub enum KubeconfigError {
     Forbidden(&'static str),
 }
 
-/// A client for the current context of the kubeconfig in a cluster's Secret.
-///
-/// Nothing is dialled before its first request.
-pub fn client(secret: &Secret) -> Result<Client, KubeconfigError> {
+/// The current context of the kubeconfig in a cluster's Secret.
+pub struct Access {
+    /// Nothing is dialled before its first request.
+    pub client: Client,
+    pub destination: Destination,
+    /// When half the life of its client certificate is over.
+    pub half_life: Option<Timestamp>,
+}
+
+/// What stays the same when a kubeconfig's credentials are renewed.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Destination {
+    server: Uri,
+    /// In DER.
+    pub(crate) authorities: Arc<[Vec<u8>]>,
+}
+
+pub fn access(secret: &Secret) -> Result<Access, KubeconfigError> {
     use KubeconfigError::{Forbidden, Lacks, Malformed};
 
     let text = secret::text(secret, secret::VALUE).ok_or(Malformed)?;
@@ -47,16 +67,27 @@ pub fn client(secret: &Secret) -> Result<Client, KubeconfigError> {
     }
 
     let server = cluster.server.filter(|server| server.starts_with("https://"));
-    let server = server.and_then(|server| server.parse().ok()).ok_or(Lacks("https server"))?;
+    let server: Uri = server.and_then(|server| server.parse().ok()).ok_or(Lacks("https server"))?;
     let authorities = cluster
         .certificate_authority_data
         .and_then(|data| pem::parse_many(BASE64_STANDARD.decode(data).ok()?).ok())
         .ok_or(Lacks("certificate-authority-data"))?;
-    let mut config = Config::new(server);
-    config.root_cert = Some(authorities.into_iter().map(pem::Pem::into_contents).collect());
+    let authorities: Vec<_> = authorities.into_iter().map(pem::Pem::into_contents).collect();
+    let half_life = user.client_certificate_data.as_ref().and_then(|data| {
+        let life = validity(pem::parse(BASE64_STANDARD.decode(data).ok()?).ok()?.contents())?;
+        Some(life.start + life.end.duration_since(life.start) / 2)
+    });
+    let mut config = Config::new(server.clone());
+    config.root_cert = Some(authorities.clone());
     config.tls_server_name = cluster.tls_server_name;
     config.auth_info = user;
-    slipway_apiserver::client(config).map_err(|_| Lacks("certificates or credentials"))
+    let client =
+        slipway_apiserver::client(config).map_err(|_| Lacks("certificates or credentials"))?;
+    Ok(Access {
+        client,
+        destination: Destination { server, authorities: authorities.into() },
+        half_life,
+    })
 }
 
 #[cfg(test)]
@@ -72,7 +103,7 @@ mod tests {
             "clusters": [{"name": "a", "cluster": cluster}],
             "users": [{"name": "a", "user": user}],
         });
-        client(&secret::holding([(secret::VALUE, kubeconfig.to_string())])).err()
+        access(&secret::holding([(secret::VALUE, kubeconfig.to_string())])).err()
     }
 
     #[test]

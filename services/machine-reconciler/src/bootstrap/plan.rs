@@ -1,5 +1,8 @@
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
-use slipway_api::{Cluster, Machine, names::annotation, secret::Purpose};
+use slipway_api::{Cluster, Machine, names::annotation};
 use slipway_controller::{Meta, act, wait};
 
 use super::Observed;
@@ -10,6 +13,9 @@ use crate::{
 
 #[derive(Debug, strum::IntoStaticStr)]
 pub enum Step {
+    OwnData(Vec<Arc<Secret>>),
+    /// For a Cluster without a control-plane object, and only if the lock is granted.
+    GenerateKeys,
     /// Writes init data if the lock is granted.
     AttemptInit,
     RecordDiscovery {
@@ -24,6 +30,15 @@ pub fn plan(o: &Observed) -> Plan<Step> {
     let machine = o.machine.as_deref().ok_or(Reason::WaitingForOwner("Machine"))?;
     let cluster = existing(o.cluster.as_deref(), &machine.spec.cluster_name)?;
     if o.data_secret_name().is_some() {
+        let is_orphan = |data: &Arc<Secret>| {
+            let is_in_use = machine.spec.bootstrap.data_secret_name == data.metadata.name;
+            let id = data.annotation(annotation::MACHINE_ID);
+            data.owner_references().is_empty()
+                && id.map_or(is_in_use, |id| Some(id) == machine.id())
+        };
+        if let Some(data) = o.data.clone().filter(is_orphan).filter(|_| !o.config.is_deleting()) {
+            return act(Step::OwnData(vec![data]));
+        }
         return if o.awaits_node() && !cluster.is_deleting() {
             keep_token_alive(o)
         } else {
@@ -39,19 +54,12 @@ pub fn plan(o: &Observed) -> Plan<Step> {
     }
     let endpoint = infrastructure(cluster)?;
     slipway_kubeadm::check_version(machine.spec.version.as_deref().unwrap_or_default())
-        .map_err(|version| Reason::Unsupported(version.to_string()))?;
+        .map_err(|version| Reason::Invalid(version.to_string()))?;
 
     if !cluster.control_plane_initialized() {
-        if !machine.is_control_plane() {
-            return wait(Reason::WaitingForControlPlane);
-        }
-        keys(o, cluster, machine)?;
-        return o
-            .lock_refused
-            .clone()
-            .map_or(act(Step::AttemptInit), |state| wait(Reason::WaitingForInitLock(state)));
+        return found(o, cluster, machine);
     }
-    keys(o, cluster, machine)?;
+    keys(o, cluster)?;
     if !has_discovery(o) {
         return act(Step::RecordDiscovery { endpoint });
     }
@@ -59,31 +67,47 @@ pub fn plan(o: &Observed) -> Plan<Step> {
     act(Step::WriteJoinData)
 }
 
-fn keep_token_alive(o: &Observed) -> Plan<Step> {
-    if o.config.annotation(annotation::GENERATED_TOKEN).is_none() || !o.token_fresh_for.is_zero() {
-        return Ok(());
+/// Every control-plane Machine asks for the lock. The others join once the winner has initialized.
+fn found(o: &Observed, cluster: &Cluster, machine: &Machine) -> Plan<Step> {
+    if !machine.is_control_plane() {
+        return wait(Reason::WaitingForControlPlane);
     }
-    o.unreachable.clone().map_or(act(Step::RenewToken), wait)
+    if let Some(state) = &o.lock_refused {
+        return wait(Reason::WaitingForInitLock(state.clone()));
+    }
+    if cluster.spec.control_plane_ref.is_none() && !o.keys.to_generate(&o.config.spec)?.is_empty() {
+        return act(Step::GenerateKeys);
+    }
+    keys(o, cluster)?;
+    act(Step::AttemptInit)
 }
 
-/// A worker needs only the cluster's CA, to pin it.
-fn keys(o: &Observed, cluster: &Cluster, machine: &Machine) -> Result<(), Reason> {
-    let needed = |purpose: &Purpose| machine.is_control_plane() || *purpose == Purpose::Ca;
-    match o.keys.iter().find(|(purpose, secret)| needed(purpose) && secret.is_none()) {
-        Some((purpose, _)) => {
-            Err(Reason::Missing(format!("Secret {}", purpose.name(&cluster.name_any()))))
-        }
-        None => Ok(()),
+fn keep_token_alive(o: &Observed) -> Plan<Step> {
+    let is_handed_out = o.config.token_discovery().is_some() && o.data_secret_name().is_some();
+    let is_initialized = o.cluster.as_ref().is_some_and(|it| it.control_plane_initialized());
+    match (o.config.annotation(annotation::GENERATED_TOKEN), o.unreachable.clone()) {
+        _ if !o.token_fresh_for.is_zero() => Ok(()),
+        (Some(_), unreachable) => unreachable.map_or(act(Step::RenewToken), wait),
+        // It is the user's own, or else Cluster API's, which it has left to us.
+        (None, None) if is_initialized && is_handed_out => act(Step::RenewToken),
+        (None, _) => Ok(()),
     }
+}
+
+fn keys(o: &Observed, cluster: &Cluster) -> Result<(), Reason> {
+    o.keys.belong_to(cluster)?;
+    o.keys.missing().next().map_or(Ok(()), |purpose| Err(Reason::Missing(o.keys.title(purpose))))
 }
 
 fn has_discovery(o: &Observed) -> bool {
-    o.config.token_discovery().is_some_and(|discovery| {
-        discovery.token.is_some()
-            && discovery.api_server_endpoint.is_some()
-            && (!discovery.ca_cert_hashes.is_empty()
-                || discovery.unsafe_skip_ca_verification == Some(true))
-    })
+    let by_file = o.config.spec.discovery().is_some_and(|discovery| discovery.file.is_some());
+    by_file
+        || o.config.token_discovery().is_some_and(|discovery| {
+            discovery.token.is_some()
+                && discovery.api_server_endpoint.is_some()
+                && (!discovery.ca_cert_hashes.is_empty()
+                    || discovery.unsafe_skip_ca_verification == Some(true))
+        })
 }
 
 impl Observed {
@@ -107,7 +131,7 @@ impl Observed {
 
 #[cfg(test)]
 mod tests {
-    use std::{sync::Arc, time::Duration};
+    use std::time::Duration;
 
     use serde_json::{Value, json};
 

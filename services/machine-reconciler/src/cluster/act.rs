@@ -1,3 +1,5 @@
+use std::time::Instant;
+
 use serde_json::json;
 use slipway_api::{
     Cluster,
@@ -6,13 +8,21 @@ use slipway_api::{
 use slipway_controller::{Edit, Key, Meta};
 use tracing::{Instrument, info_span};
 
-use super::plan::Step;
+use super::{Memory, Observed, plan::Step};
 use crate::{
+    adoption::adopt,
+    founding,
     reservation::selector,
     world::{World, confirm_none},
 };
 
-pub async fn act(world: &World, cluster: &Cluster, step: Step) -> anyhow::Result<()> {
+pub async fn act(
+    world: &World,
+    o: &Observed,
+    step: Step,
+    memory: &mut Memory,
+) -> anyhow::Result<()> {
+    let cluster = &*o.cluster;
     let members = selector(label::CLUSTER_NAME, cluster);
     match step {
         Step::Begin => begin(world, cluster).await?,
@@ -22,6 +32,17 @@ pub async fn act(world: &World, cluster: &Cluster, step: Step) -> anyhow::Result
                 .clusters
                 .patch(cluster, json!({"spec": {"controlPlaneEndpoint": endpoint}}))
                 .await?;
+        }
+        Step::OwnSecrets(them) => {
+            adopt((&world.clusters, cluster), (&world.secrets, &them)).await?
+        }
+        Step::WriteKubeconfig { endpoint } => {
+            o.credentials.write_kubeconfig(world, cluster, &endpoint).await?
+        }
+        Step::CheckInitialized => {
+            let answer =
+                founding::is_initialized(world, cluster, o.control_plane.is_some()).await?;
+            *memory = Some((Instant::now(), answer));
         }
         Step::DeleteDeployments(deployments) => world.deployments.delete_all(&deployments).await?,
         Step::DeleteSets(sets) => world.sets.delete_all(&sets).await?,
@@ -35,6 +56,7 @@ pub async fn act(world: &World, cluster: &Cluster, step: Step) -> anyhow::Result
             confirm_none(&world.machines, cluster, &members).await?;
             world.providers.change(change).await?;
         }
+        Step::DeleteBinding(bindings) => world.bindings.delete_all(&bindings).await?,
         Step::Finish => {
             for reference in
                 cluster.spec.control_plane_ref.iter().chain(&cluster.spec.infrastructure_ref)

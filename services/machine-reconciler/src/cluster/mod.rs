@@ -4,12 +4,20 @@ mod act;
 mod plan;
 mod status;
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use slipway_api::{Cluster, Machine, MachineDeployment, MachineSet, cluster::ClusterStatus};
-use slipway_controller::{Cache, Controller, Key, Pass, Report};
+use slipway_api::{
+    Cluster, ClusterResourceSetBinding, Machine, MachineDeployment, MachineSet,
+    cluster::ClusterStatus, secret::Purpose,
+};
+use slipway_controller::{Cache, Controller, Key, Meta, Pass, Report};
 
 use crate::{
+    credentials::Credentials,
+    founding,
     providers::Provided,
     reason::Reason,
     stages::Plan,
@@ -17,6 +25,9 @@ use crate::{
 };
 
 pub struct Clusters(pub Arc<World>);
+
+/// Whether the lock was found initialized, and when.
+type Memory = Option<(Instant, bool)>;
 
 #[derive(Default)]
 pub struct Observed {
@@ -26,11 +37,21 @@ pub struct Observed {
     deployments: Vec<Arc<MachineDeployment>>,
     sets: Vec<Arc<MachineSet>>,
     machines: Vec<Arc<Machine>>,
+    /// Only those of a Cluster without a control-plane object, which would otherwise keep them.
+    credentials: Credentials,
+    /// The memory's answer, with its age.
+    initialized: Option<(Duration, bool)>,
+    /// Looked at only as long as that is of interest.
+    looks_founded: bool,
+    /// Why it cannot be read, once it has been initialized.
+    unreachable: Option<Reason>,
+    /// At most one, which is looked for only when the Cluster is going.
+    bindings: Vec<Arc<ClusterResourceSetBinding>>,
 }
 
 impl Controller for Clusters {
     type Object = Cluster;
-    type Memory = ();
+    type Memory = Memory;
     type Observed = Observed;
     type Step = plan::Step;
     type Reason = Reason;
@@ -45,25 +66,46 @@ impl Controller for Clusters {
         world::shard(object, object.metadata.name.as_deref())
     }
 
-    fn observe(&self, pass: &mut Pass, cluster: Arc<Cluster>, (): &()) -> Observed {
+    fn observe(&self, pass: &mut Pass, cluster: Arc<Cluster>, memory: &Memory) -> Observed {
         let (world, key) = (&self.0, Key::of(&*cluster));
         let mut provided = |reference| world.providers.get(pass, &*cluster, reference);
-        Observed {
+        let mut observed = Observed {
             infrastructure: cluster.spec.infrastructure_ref.as_ref().map(&mut provided),
             control_plane: cluster.spec.control_plane_ref.as_ref().map(&mut provided),
             deployments: world.deployments.group(pass, &key),
             sets: world.sets.group(pass, &key),
             machines: world.machines.group(pass, &key),
-            cluster,
+            initialized: memory.map(|(at, answer)| (at.elapsed(), answer)),
+            cluster: cluster.clone(),
+            ..Observed::default()
+        };
+        if observed.control_plane.is_none() {
+            let purposes = Purpose::KEY_PAIRS.into_iter().chain([Purpose::Kubeconfig]);
+            observed.credentials = Credentials::observe(world, pass, &cluster, purposes);
         }
+        if observed.may_have_been_founded() {
+            let workload = world.workloads.get(pass, &cluster);
+            observed.looks_founded = workload.is_ok_and(|it| founding::looks_founded(pass, &it));
+        }
+        if cluster.is_deleting() {
+            observed.bindings.extend(world.bindings.get(pass, &key));
+        } else if observed.control_plane_initialized() {
+            observed.unreachable = world.workloads.get(pass, &cluster).err();
+        }
+        observed
     }
 
     fn plan(observed: &Observed) -> Plan<plan::Step> {
         plan::plan(observed)
     }
 
-    async fn act(&self, observed: &Observed, step: plan::Step, (): &mut ()) -> anyhow::Result<()> {
-        act::act(&self.0, &observed.cluster, step).await
+    async fn act(
+        &self,
+        observed: &Observed,
+        step: plan::Step,
+        memory: &mut Memory,
+    ) -> anyhow::Result<()> {
+        act::act(&self.0, observed, step, memory).await
     }
 
     fn status(observed: &Observed, report: &Report) -> ClusterStatus {
@@ -73,6 +115,11 @@ impl Controller for Clusters {
     fn is_news(old: &Cluster, new: &ClusterStatus) -> bool {
         old.status.as_ref().and_then(|old| old.initialization.as_ref())
             != new.initialization.as_ref()
+    }
+
+    fn timer(observed: &Observed) -> Option<Duration> {
+        let renewal = observed.credentials.kubeconfig_due_in(&*observed.cluster);
+        observed.next_question_in().into_iter().chain(renewal).filter(|it| !it.is_zero()).min()
     }
 
     fn trace(observed: &Observed) -> Option<&str> {

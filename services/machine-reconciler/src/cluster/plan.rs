@@ -1,19 +1,23 @@
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
+use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use slipway_api::{
-    Machine, MachineDeployment, MachineSet,
+    ClusterResourceSetBinding, Machine, MachineDeployment, MachineSet,
     cluster::Endpoint,
-    conditions::{AVAILABLE, READY, SETTLED},
+    conditions::{AVAILABLE, Conditions, READY, SETTLED},
+    contract::ProviderObject,
+    gates,
     names::finalizer,
 };
 use slipway_controller::{Meta, Next, act, wait};
 
 use super::Observed;
 use crate::{
+    founding,
     providers::{Change, Provided},
     reason::Reason,
-    stages::{Plan, claim, gone, remove, remove_all, unless_paused},
+    stages::{Plan, batch, claim, gone, remove, remove_all, unless_paused},
     world::owned,
 };
 
@@ -22,11 +26,15 @@ pub enum Step {
     Begin,
     Claim(Change),
     SetEndpoint(Endpoint),
+    OwnSecrets(Vec<Arc<Secret>>),
+    WriteKubeconfig { endpoint: String },
+    CheckInitialized,
     DeleteDeployments(Vec<Arc<MachineDeployment>>),
     DeleteSets(Vec<Arc<MachineSet>>),
     DeleteMachines(Vec<Arc<Machine>>),
     DeleteControlPlane(Change),
     DeleteInfrastructure(Change),
+    DeleteBinding(Vec<Arc<ClusterResourceSetBinding>>),
     Finish,
 }
 
@@ -39,11 +47,10 @@ pub fn plan(o: &Observed) -> Plan<Step> {
     if !cluster.has_finalizer(finalizer::CLUSTER) {
         return act(Step::Begin);
     }
-    let Some(control_plane) = &o.control_plane else {
-        return wait(Reason::Unsupported("a Cluster without a controlPlaneRef".into()));
-    };
-    let members = claim(control_plane, cluster, false, cluster, Step::Claim)?;
-    let mut offered = members.spec.control_plane_endpoint.clone();
+    let claimed =
+        o.control_plane.as_ref().map(|it| claim(it, cluster, false, cluster, Step::Claim));
+    let members = claimed.transpose()?;
+    let mut offered = members.and_then(|it| it.spec.control_plane_endpoint.clone());
     if let Some(infrastructure) = &o.infrastructure {
         let object = claim(infrastructure, cluster, false, cluster, Step::Claim)?;
         if !object.status.initialization.provisioned {
@@ -60,13 +67,30 @@ pub fn plan(o: &Observed) -> Plan<Step> {
     {
         return act(Step::SetEndpoint(endpoint));
     }
+    credentials(o)?;
+    if o.next_question_in() == Some(Duration::ZERO) {
+        return act(Step::CheckInitialized);
+    }
     if let Some(reason) = o.infrastructure_objection().or(o.control_plane_objection()) {
         return wait(reason);
     }
-    if members.spec.replicas.is_some_and(|desired| members.status.counts.available() < desired) {
-        return wait(control_plane.pending(SETTLED));
+    if let Some((provided, members)) = o.control_plane.as_ref().zip(members)
+        && members.spec.replicas.is_some_and(|desired| members.status.counts.available() < desired)
+    {
+        return wait(provided.pending(SETTLED));
     }
-    o.workers_objection().map_or(Ok(()), wait)
+    o.workers_objection().or(o.connection_objection()).or(o.gate_objection()).map_or(Ok(()), wait)
+}
+
+/// Without a control-plane object, the Machine that holds the init lock generates the keys.
+fn credentials(o: &Observed) -> Plan<Step> {
+    o.credentials.belong_to(&*o.cluster)?;
+    batch(o.credentials.orphans(), Step::OwnSecrets)?;
+    let is_due = o.credentials.kubeconfig_due_in(&*o.cluster) == Some(Duration::ZERO);
+    match o.cluster.endpoint().filter(|_| is_due) {
+        Some(endpoint) => act(Step::WriteKubeconfig { endpoint }),
+        None => Ok(()),
+    }
 }
 
 /// Workers go first, then the control plane, then what they all stand on.
@@ -99,6 +123,8 @@ fn delete(o: &Observed) -> Plan<Step> {
         gone(&o.machines)?;
         remove(Some(infrastructure), cluster, Step::DeleteInfrastructure)?;
     }
+    // A later cluster of this name must not take the resources for applied.
+    batch(o.bindings.iter().filter(|it| !it.is_deleting()).cloned(), Step::DeleteBinding)?;
     act(Step::Finish)
 }
 
@@ -113,10 +139,37 @@ impl Observed {
             || self.infrastructure.as_ref().is_none_or(provisioned)
     }
 
+    /// It is the lock's word that counts, as join data goes by this.
     pub(super) fn control_plane_initialized(&self) -> bool {
-        let object = self.control_plane.as_ref().and_then(|provided| provided.of(&*self.cluster));
-        self.cluster.control_plane_initialized()
-            || object.is_some_and(|object| object.status.initialization.control_plane_initialized)
+        self.cluster.control_plane_initialized() || matches!(self.initialized, Some((_, true)))
+    }
+
+    /// Whether the lock may know more than we do, or less than the status does.
+    pub(super) fn may_have_been_founded(&self) -> bool {
+        let is_open = match &self.control_plane {
+            Some(provided) => {
+                let says_so =
+                    |it: &ProviderObject| it.status.initialization.control_plane_initialized;
+                provided.of(&*self.cluster).is_some_and(says_so)
+                    && !self.control_plane_initialized()
+            }
+            None => {
+                self.control_plane_machines().next().is_some()
+                    && !matches!(self.initialized, Some((_, true)))
+            }
+        };
+        is_open && !self.cluster.is_deleting()
+    }
+
+    /// How long the lock's latest answer is good for.
+    pub(super) fn next_question_in(&self) -> Option<Duration> {
+        let age = self.initialized.map_or(Duration::MAX, |(age, _)| age);
+        self.may_have_been_founded()
+            .then(|| founding::period(self.looks_founded).saturating_sub(age))
+    }
+
+    pub(super) fn control_plane_machines(&self) -> impl Iterator<Item = &Machine> {
+        self.machines.iter().map(Arc::as_ref).filter(|machine| machine.is_control_plane())
     }
 
     pub(super) fn infrastructure_objection(&self) -> Option<Reason> {
@@ -126,8 +179,25 @@ impl Observed {
     pub(super) fn control_plane_objection(&self) -> Option<Reason> {
         match &self.control_plane {
             Some(provided) => provided.objection(AVAILABLE, self.control_plane_initialized()),
-            None => Some(Reason::WaitingForControlPlane),
+            None if !self.control_plane_initialized() => Some(Reason::WaitingForControlPlane),
+            None if self.control_plane_machines().any(|machine| machine.holds(AVAILABLE)) => None,
+            None => {
+                let desired = self.control_plane_machines().map(|_| 1).sum();
+                Some(Reason::WaitingForReplicas { available: 0, desired })
+            }
         }
+    }
+
+    pub(super) fn connection_objection(&self) -> Option<Reason> {
+        let unfounded =
+            (!self.control_plane_initialized()).then_some(Reason::WaitingForControlPlane);
+        unfounded.or(self.unreachable.clone())
+    }
+
+    pub(super) fn gate_objection(&self) -> Option<Reason> {
+        let conditions = self.cluster.status.as_ref().map_or(Conditions::NONE, |it| &it.conditions);
+        gates::objection(&self.cluster.spec.availability_gates, conditions)
+            .map(Reason::WaitingForGate)
     }
 
     pub(super) fn workers_objection(&self) -> Option<Reason> {

@@ -1,43 +1,27 @@
-use std::{
-    sync::LazyLock,
-    thread::available_parallelism,
-    time::{Instant, SystemTime},
-};
+use std::time::Instant;
 
-use anyhow::Context;
-use futures::future::try_join_all;
-use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::{Api, ResourceExt};
-use serde_json::json;
+use anyhow::{Context, ensure};
+use kube::api::ObjectMeta;
 use slipway_api::{
-    Cluster,
-    conditions::{Condition, UP_TO_DATE},
-    names::{finalizer, label},
-    secret::{self, Purpose},
+    Machine,
+    names::{annotation, finalizer, label},
 };
-use slipway_controller::{Edit, Key};
-use slipway_kubeadm::pki::{KeyPair, Subject, YEAR};
-use slipway_proto::{
-    etcd::ListMembersRequest,
-    lock::{GetLockRequest, MarkInitializedRequest, State},
+use slipway_controller::{Edit, Key, try_all};
+use slipway_proto::etcd::{
+    DefragmentRequest, DisarmAlarmRequest, ListMembersRequest, RemoveMemberRequest,
 };
-use tokio::sync::Semaphore;
 
-use super::{EtcdReport, Memory, Observed, blueprint::blueprint, plan::Step};
+use super::{
+    EtcdReport, Memory, Observed, blueprint::blueprint, certificates, inside, plan::Step,
+    space::NO_SPACE,
+};
 use crate::{
-    factory::{self, controlled_by},
-    peers::answer,
+    adoption::adopt,
+    factory, founding,
+    naming::Naming,
+    peers::{answer, failure},
     reservation,
-    stages::Typed,
     world::{World, confirm_childless},
-};
-
-const ADMIN: Subject = Subject {
-    name: "kubernetes-admin",
-    group: Some("system:masters"),
-    hosts: &[],
-    valid_for: YEAR,
 };
 
 pub async fn act(
@@ -48,43 +32,92 @@ pub async fn act(
 ) -> anyhow::Result<()> {
     let (control_planes, this) = (&world.control_planes, &*o.control_plane);
     let cluster = || o.cluster.as_deref().context("its Cluster is gone");
+    let workload = || anyhow::Ok(world.workloads.observed(cluster()?)?);
+    memory.etcd_checks = if matches!(step, Step::CheckEtcd) { memory.etcd_checks + 1 } else { 0 };
     match step {
-        Step::Begin(edit) => control_planes.edit(this, &edit).await?,
+        Step::Begin(edit) | Step::CountChildren(edit) => control_planes.edit(this, &edit).await?,
+        Step::Adopt(orphans) => adopt((control_planes, this), (&world.machines, &orphans)).await?,
+        Step::OwnSecrets(them) => adopt((control_planes, this), (&world.secrets, &them)).await?,
         Step::ShareTemplate(change) => world.providers.change(change).await?,
         Step::CheckInitialized => {
-            let initialized = check_initialized(world, o, cluster()?).await?;
+            let initialized = founding::is_initialized(world, cluster()?, false).await?;
             memory.initialized = Some((Instant::now(), initialized));
         }
-        Step::GenerateKeys(purposes) => {
-            try_join_all(purposes.into_iter().map(|purpose| generate(world, o, purpose))).await?;
+        Step::GenerateKeys => o.credentials.generate(world, this, this.config()).await?,
+        Step::WriteKubeconfig { endpoint } => {
+            o.credentials.write_kubeconfig(world, this, &endpoint).await?
         }
-        Step::WriteKubeconfig { endpoint } => write_kubeconfig(world, o, &endpoint).await?,
         Step::CheckEtcd | Step::MonitorEtcd => {
             let Key { namespace, name: cluster } = Key::of(cluster()?);
-            let members =
-                world.peers.etcd().list_members(ListMembersRequest { namespace, cluster }).await;
-            let members = answer("etcd-proxy", members)
+            let brief = matches!(step, Step::MonitorEtcd) && o.etcd_is_steady();
+            let request = ListMembersRequest { namespace, cluster, brief };
+            let members = answer("etcd-proxy", world.peers.etcd().list_members(request).await)
                 .map(|list| list.members)
                 .map_err(|error| error.to_string());
             memory.etcd = Some((Instant::now(), EtcdReport { serving: o.serving(), members }));
         }
-        Step::MarkUpToDate(machine, holds) => {
-            let mut conditions = machine.status.clone().unwrap_or_default().conditions;
-            conditions.update(
-                [Condition::new(UP_TO_DATE, holds)],
-                machine.metadata.generation,
-                Timestamp::now(),
-            );
-            world.machines.patch_status(&machine, json!({"conditions": conditions})).await?;
+        Step::Defragment(member_ids) => {
+            let Key { namespace, name: cluster } = Key::of(cluster()?);
+            let request = DefragmentRequest { namespace, cluster, member_ids };
+            let mut progress = answer("etcd-proxy", world.peers.etcd().defragment(request).await)?;
+            while progress.message().await.map_err(|it| failure("etcd-proxy", &it))?.is_some() {}
+            memory.etcd = None;
         }
+        Step::DisarmNoSpace => {
+            let Key { namespace, name: cluster } = Key::of(cluster()?);
+            let request = DisarmAlarmRequest { namespace, cluster, alarm: NO_SPACE.into() };
+            answer("etcd-proxy", world.peers.etcd().disarm_alarm(request).await)?;
+            memory.etcd = None;
+        }
+        Step::Mark(marks) => world.mark(&marks).await?,
         Step::ReserveName => {
-            let machines = (&world.machines, &o.machines()[..]);
-            reservation::reserve((control_planes, this), machines, label::CONTROL_PLANE_NAME, 1)
-                .await?;
+            confirm_members(world, o).await?;
+            if o.is_initialized() {
+                inside::prepare_join(workload()?.client, this, o.is_rolling()).await?;
+            }
+            let template = this.spec.machine_naming.as_ref();
+            let naming = Naming::after(this).by(template, &o.cluster_name(), "kubeadmControlPlane");
+            let machines = (&world.machines, o.members.len());
+            reservation::reserve((control_planes, this), machines, (&naming, 1)).await?;
         }
         Step::CreateMachine(names) => {
             factory::create(world, this, &blueprint(o, cluster()?), &names).await?;
-            reservation::release(control_planes, this).await?;
+            let done =
+                reservation::release(this).without_annotation(annotation::REMEDIATION_IN_PROGRESS);
+            control_planes.edit(this, &done).await?;
+        }
+        Step::UpdateMachines(patches) => world.machines.patch_all(&patches).await?,
+        Step::ReadCertificates(targets) => {
+            let cluster = cluster()?;
+            let read =
+                targets.iter().map(|(node, it)| certificates::read(world, cluster, node, it));
+            try_all(read.collect()).await?;
+        }
+        Step::UpdateAddOns => {
+            inside::update_add_ons(workload()?.client, this).await?;
+            memory.add_ons = this.metadata.generation;
+        }
+        Step::GiveUpOn(record, machine) => {
+            memory.initialized = None;
+            control_planes.edit(this, &record).await?;
+            founding::give_up_on(world, &machine).await?;
+        }
+        Step::Retire(machine) => retire(world, o, &machine).await?,
+        Step::Remediate(record, machine) => {
+            control_planes.edit(this, &record).await?;
+            retire(world, o, &machine).await?;
+        }
+        Step::SeeOut { machine, member_ids } => {
+            for id in member_ids {
+                remove_member(world, o, id).await?;
+            }
+            memory.etcd = None;
+            let unhooked = Edit::of(&*machine).without_annotation(annotation::ETCD_CLEANUP_HOOK);
+            world.machines.edit(&machine, &unhooked).await?;
+        }
+        Step::RemoveStray(id) => {
+            remove_member(world, o, id).await?;
+            memory.etcd = None;
         }
         Step::LetGo(machine, edit) => world.machines.edit(&machine, &edit).await?,
         Step::DiscardHusk(husk) => factory::discard_husk(world, &husk).await?,
@@ -99,63 +132,23 @@ pub async fn act(
     Ok(())
 }
 
-/// The grant is read before the probe, so that what the probe saw cannot be credited to a later
-/// one.
-async fn check_initialized(world: &World, o: &Observed, cluster: &Cluster) -> anyhow::Result<bool> {
-    let Key { namespace, name } = Key::of(cluster);
-    let request = GetLockRequest { namespace: namespace.clone(), cluster: name.clone() };
-    let mut lock = answer("lock-service", world.peers.lock().get_lock(request).await)?
-        .lock
-        .unwrap_or_default();
-    if lock.state() != State::Initialized && o.unreachable.is_none() {
-        let config_maps =
-            Api::<ConfigMap>::namespaced(world.workloads.observed(cluster)?.client, "kube-system");
-        if config_maps.get_metadata_opt("kubeadm-config").await?.is_some() {
-            let request = MarkInitializedRequest { namespace, cluster: name, token: lock.token };
-            lock = answer("lock-service", world.peers.lock().mark_initialized(request).await)?
-                .lock
-                .unwrap_or_default();
-        }
-    }
-    Ok(lock.state() == State::Initialized)
+async fn retire(world: &World, o: &Observed, machine: &Machine) -> anyhow::Result<()> {
+    let actual = confirm_members(world, o).await?;
+    let stays = actual.iter().filter(|it| it.deletion_timestamp.is_none()).count();
+    ensure!(stays == o.members.len(), "another Machine is going already");
+    Ok(world.machines.delete(machine).await?)
 }
 
-async fn generate(world: &World, o: &Observed, purpose: Purpose) -> anyhow::Result<()> {
-    // More threads than cores would finish no key sooner, and would starve the heartbeats.
-    static CORES: LazyLock<Semaphore> =
-        LazyLock::new(|| Semaphore::new(available_parallelism().map_or(1, usize::from)));
-    let core = CORES.acquire().await?;
-    let pair = tokio::task::spawn_blocking(move || KeyPair::generate(purpose, SystemTime::now()))
-        .await??;
-    drop(core);
-    store(world, o, purpose, pair.into_secret()).await
+/// A cache's word is not enough for adding a member or taking one away.
+async fn confirm_members(world: &World, o: &Observed) -> anyhow::Result<Vec<ObjectMeta>> {
+    let known = (&world.machines, &o.machines()[..]);
+    reservation::confirm_known(&*o.control_plane, known, label::CONTROL_PLANE_NAME).await
 }
 
-async fn write_kubeconfig(world: &World, o: &Observed, endpoint: &str) -> anyhow::Result<()> {
-    let ca = o
-        .secrets
-        .iter()
-        .find(|(purpose, _)| *purpose == Purpose::Ca)
-        .and_then(|(_, ca)| ca.as_deref());
-    let ca = ca.context("the cluster has no CA")?;
-    let issue = |authority: KeyPair| {
-        Ok((authority.issue(&ADMIN, SystemTime::now())?, authority.certificate))
-    };
-    let (admin, authority) =
-        KeyPair::from_secret(ca).and_then(issue).with_context(|| ca.title())?;
-    let name = o.cluster_name();
-    let kubeconfig =
-        slipway_kubeadm::kubeconfig(&name, endpoint, &authority, &format!("{name}-admin"), &admin);
-    store(world, o, Purpose::Kubeconfig, secret::holding([(secret::VALUE, kubeconfig)])).await
-}
-
-async fn store(
-    world: &World,
-    o: &Observed,
-    purpose: Purpose,
-    mut secret: Secret,
-) -> anyhow::Result<()> {
-    secret.metadata = controlled_by(&*o.control_plane, &purpose.name(&o.cluster_name()));
-    secret.labels_mut().insert(label::CLUSTER_NAME.into(), o.cluster_name());
-    world.create_secret(&secret).await
+/// etcd-proxy checks the quorum again, and moves leadership first.
+async fn remove_member(world: &World, o: &Observed, member_id: u64) -> anyhow::Result<()> {
+    confirm_members(world, o).await?;
+    let Key { namespace, name: cluster } = Key::beside(&*o.control_plane, &o.cluster_name());
+    let request = RemoveMemberRequest { namespace, cluster, member_id };
+    answer("etcd-proxy", world.peers.etcd().remove_member(request).await).map(drop)
 }

@@ -3,31 +3,25 @@
 use std::time::Duration;
 
 use kube::ResourceExt;
-use slipway_api::conditions::AVAILABLE;
 use slipway_controller::Meta;
 use slipway_proto::etcd;
 
 use super::{Member, Observed};
-use crate::reason::Reason;
+use crate::{
+    founding::{self, EAGERLY},
+    reason::Reason,
+};
 
-/// How often a peer without a watch is asked while the next step waits for nothing else.
-const EAGERLY: Duration = Duration::from_millis(500);
+/// A minute's worth. A wait that lasts longer is not about to end.
+const EAGER_CHECKS: u32 = 600;
+const WHILE_STUCK: Duration = Duration::from_secs(2);
 const WHILE_UNHEALTHY: Duration = Duration::from_secs(10);
 const WHILE_HEALTHY: Duration = Duration::from_secs(60);
 
-impl Member {
-    pub(super) fn is_available(&self) -> bool {
-        self.machine.holds(AVAILABLE) && self.objection().is_none()
-    }
-
-    fn objection(&self) -> Option<Reason> {
-        if self.machine.is_deleting() {
-            Some(Reason::WaitingForDeletion(format!("Machine {}", self.machine.name_any())))
-        } else if self.machine.node_name().is_none() {
-            Some(Reason::WaitingForMachine(self.machine.name_any()))
-        } else {
-            self.unready_pod.clone().map(Reason::WaitingForComponent)
-        }
+pub fn ailment(member: &etcd::Member) -> Option<&str> {
+    match member.problem.as_str() {
+        "" => member.learner.then_some("is still a learner"),
+        problem => Some(problem),
     }
 }
 
@@ -42,9 +36,14 @@ impl Observed {
         healthy.map(|member| member.machine.name_any()).collect()
     }
 
-    fn nodes(&self) -> Vec<String> {
+    pub(super) fn has_external_etcd(&self) -> bool {
+        self.control_plane.config().external_etcd().is_some()
+    }
+
+    fn nodes_but(&self, leaving: Option<&Member>) -> Vec<String> {
         self.members
             .iter()
+            .filter(|member| !member.is(leaving))
             .filter_map(|member| member.machine.node_name())
             .map(Into::into)
             .collect()
@@ -54,24 +53,33 @@ impl Observed {
         self.control_plane.desired() - i32::try_from(self.members.len()).unwrap_or(i32::MAX)
     }
 
-    /// Nothing but etcd's health stands before the next Machine.
+    pub(super) fn is_rolling(&self) -> bool {
+        self.members.iter().any(|member| !member.up_to_date)
+    }
+
+    /// In a rollout, that is the turn of an old Machine to go.
+    pub(super) fn has_one_too_many(&self) -> bool {
+        self.missing() < i32::from(self.is_rolling() && !self.control_plane.surges())
+    }
+
+    /// Nothing but etcd's health stands before the next change.
     pub(super) fn waits_on_etcd(&self) -> bool {
-        self.missing() > 0
-            && self.components_objection().is_none()
-            && self.members.iter().all(|m| m.up_to_date)
+        if self.members.iter().any(|member| member.machine.is_deleting()) {
+            return self.members.iter().any(Member::is_ready_to_leave);
+        }
+        let victim = self.victim().filter(|_| self.has_one_too_many());
+        let is_due = self.missing() != 0 || self.is_rolling();
+        self.unhealthy().is_some() || (is_due && self.components_objection_but(victim).is_none())
     }
 
     /// How long the latest answer of the lock or of etcd is good for. None if nobody can be asked.
     pub(super) fn next_question_in(&self) -> Option<Duration> {
-        if self.unreachable.is_some() {
-            return None;
-        }
         if !self.is_initialized() {
-            return Some(
-                self.initialized.map_or(Duration::ZERO, |(age, _)| EAGERLY.saturating_sub(age)),
-            );
+            let period = founding::period(self.looks_founded);
+            let age = self.initialized.map_or(Duration::MAX, |(age, _)| age);
+            return (!self.members.is_empty()).then(|| period.saturating_sub(age));
         }
-        if self.serving().is_empty() {
+        if self.unreachable.is_some() || self.serving().is_empty() || self.has_external_etcd() {
             return None;
         }
         let Some((age, _)) =
@@ -80,30 +88,56 @@ impl Observed {
             return Some(Duration::ZERO);
         };
         let lifetime = match self.etcd_objection() {
-            _ if self.waits_on_etcd() => EAGERLY,
+            _ if self.waits_on_etcd() && self.etcd_checks < EAGER_CHECKS => EAGERLY,
+            _ if self.waits_on_etcd() => WHILE_STUCK,
             Some(_) => WHILE_UNHEALTHY,
             None => WHILE_HEALTHY,
         };
         Some(lifetime.saturating_sub(*age))
     }
 
+    /// All was well, and the Pods show no change. One member's word is then enough.
+    pub(super) fn etcd_is_steady(&self) -> bool {
+        self.etcd.as_ref().is_some_and(|(_, report)| report.serving == self.serving())
+            && self.components_objection().or(self.etcd_objection()).is_none()
+            && self.space_warning().is_none()
+    }
+
     pub(super) fn components_objection(&self) -> Option<Reason> {
-        self.unreachable.clone().or_else(|| self.members.iter().find_map(Member::objection))
+        self.components_objection_but(None)
+    }
+
+    pub(super) fn components_objection_but(&self, leaving: Option<&Member>) -> Option<Reason> {
+        let mut others = self.members.iter().filter(|member| !member.is(leaving));
+        self.unreachable.clone().or_else(|| others.find_map(Member::objection))
+    }
+
+    /// A failed component is no reason to hold back the replacement for a Machine that is gone, if
+    /// its own Machine is next. The control plane would otherwise shrink twice before it grows.
+    pub(super) fn join_objection(&self) -> Option<Reason> {
+        let is_short = self.missing() > 0 && !self.serving().is_empty();
+        let is_next = |it: &&Member| is_short && it.is_at_rest() && it.machine.needs_remediation();
+        let mut others = self.members.iter().filter(|member| !is_next(member));
+        (self.unreachable.clone())
+            .or_else(|| others.find_map(Member::objection))
+            .or_else(|| self.etcd_objection())
+    }
+
+    pub(super) fn etcd_objection(&self) -> Option<Reason> {
+        self.etcd_objection_but(None)
     }
 
     /// Healthy means one healthy voter for each Node, and no other member.
-    pub(super) fn etcd_objection(&self) -> Option<Reason> {
-        let nodes = self.nodes();
+    pub(super) fn etcd_objection_but(&self, leaving: Option<&Member>) -> Option<Reason> {
+        if self.has_external_etcd() {
+            return None;
+        }
+        let nodes = self.nodes_but(leaving);
+        let its_own = leaving.and_then(|it| self.members_of(it).ok()).unwrap_or_default();
         let problem = |member: &etcd::Member| {
-            let what = if !member.problem.is_empty() {
-                &member.problem
-            } else if member.learner {
-                "is still a learner"
-            } else if !nodes.contains(&member.node) {
-                "belongs to no Machine"
-            } else {
-                return None;
-            };
+            let is_stray = !nodes.contains(&member.node);
+            let what = ailment(member).or(is_stray.then_some("belongs to no Machine"));
+            let what = what.filter(|_| !its_own.contains(&member))?;
             Some(format!("member {:x} ({}): {what}", member.id, member.name))
         };
         let cause = match self.etcd_members() {
@@ -133,7 +167,7 @@ impl Observed {
         }
     }
 
-    fn etcd_members(&self) -> Result<&[etcd::Member], &str> {
+    pub(super) fn etcd_members(&self) -> Result<&[etcd::Member], &str> {
         let (_, report) = self.etcd.as_ref().ok_or("it has not been asked yet")?;
         report.members.as_deref().map_err(String::as_str)
     }

@@ -1,9 +1,17 @@
-//! The KubeadmControlPlane controller: founds a cluster, and grows it one healthy member at a time.
+//! The KubeadmControlPlane controller: founds a cluster, and changes it one member at a time.
 
 mod act;
 mod blueprint;
+mod certificates;
 mod health;
+mod inside;
+mod member;
 mod plan;
+#[cfg(test)]
+mod properties;
+mod removal;
+mod retries;
+mod space;
 mod status;
 #[cfg(test)]
 mod tests;
@@ -13,7 +21,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use k8s_openapi::api::core::v1::Secret;
+use jiff::Timestamp;
 use kube::ResourceExt;
 use slipway_api::{
     Cluster, KubeadmConfig, KubeadmControlPlane, Machine, contract::Reference,
@@ -22,17 +30,18 @@ use slipway_api::{
 use slipway_controller::{Cache, Controller, Key, Meta, Pass, Report};
 use slipway_proto::etcd;
 
+use self::member::Member;
 use crate::{
-    factory::find_husk,
+    adoption::orphans,
+    credentials::Credentials,
+    deadline::{self, Cutoff},
+    factory::{Husk, find_husk},
+    founding,
     providers::Provided,
     reason::Reason,
     stages::Plan,
-    workloads::Workload,
     world::{self, World},
 };
-
-const COMPONENTS: [&str; 4] =
-    ["kube-apiserver", "etcd", "kube-controller-manager", "kube-scheduler"];
 
 pub struct ControlPlanes(pub Arc<World>);
 
@@ -41,6 +50,10 @@ pub struct ControlPlanes(pub Arc<World>);
 pub struct Memory {
     initialized: Option<(Instant, bool)>,
     etcd: Option<(Instant, EtcdReport)>,
+    /// How many times in a row the next change has waited for etcd alone.
+    etcd_checks: u32,
+    /// The generation whose add-ons the cluster has been given.
+    add_ons: Option<i64>,
 }
 
 #[derive(Clone)]
@@ -55,58 +68,23 @@ pub struct Observed {
     control_plane: Arc<KubeadmControlPlane>,
     cluster: Option<Arc<Cluster>>,
     template: Option<Provided>,
-    secrets: Vec<(Purpose, Option<Arc<Secret>>)>,
+    credentials: Credentials,
     /// Its own Machines.
     members: Vec<Member>,
-    husk: Option<Arc<Machine>>,
+    husk: Option<Husk>,
     /// The cluster's other Machines.
     others: Vec<Arc<Machine>>,
+    orphans: Vec<Arc<Machine>>,
     /// Why the workload cluster cannot be read.
     unreachable: Option<Reason>,
     /// The answers in the memory, with their age.
     initialized: Option<(Duration, bool)>,
     etcd: Option<(Duration, EtcdReport)>,
-}
-
-struct Member {
-    machine: Arc<Machine>,
-    up_to_date: bool,
-    /// The first of its static Pods that is not ready.
-    unready_pod: Option<String>,
-}
-
-impl ControlPlanes {
-    fn member(
-        &self,
-        pass: &mut Pass,
-        owner: &KubeadmControlPlane,
-        workload: Option<&Workload>,
-        machine: Arc<Machine>,
-    ) -> Member {
-        let host = self.0.providers.get(pass, owner, &machine.spec.infrastructure_ref);
-        let config = machine.spec.bootstrap.config_ref.as_ref();
-        let config =
-            config.and_then(|config| self.0.configs.get(pass, &Key::beside(owner, &config.name)));
-        let node = machine.node_name().unwrap_or_default();
-        let mut is_ready = |pod: &String| {
-            let pod = workload
-                .and_then(|workload| workload.pods.get(pass, &Key::new("kube-system", pod)));
-            pod.is_some_and(|pod| pod.status.objection().is_none())
-        };
-        Member {
-            unready_pod: COMPONENTS
-                .iter()
-                .map(|component| format!("{component}-{node}"))
-                .find(|pod| !is_ready(pod)),
-            up_to_date: blueprint::is_current(
-                owner,
-                &machine,
-                host.of(&*machine),
-                config.as_deref(),
-            ),
-            machine,
-        }
-    }
+    etcd_checks: u32,
+    /// Looked at only until it is initialized.
+    looks_founded: bool,
+    add_ons_are_current: bool,
+    now: Timestamp,
 }
 
 impl Controller for ControlPlanes {
@@ -137,9 +115,10 @@ impl Controller for ControlPlanes {
             return Observed { control_plane, ..Observed::default() };
         };
         let cluster = world.clusters.get(pass, &key).filter(|cluster| this.is_owned_by(&**cluster));
-        let (own, others): (Vec<_>, _) =
+        let (own, others): (Vec<_>, Vec<_>) =
             world.machines.group(pass, &key).into_iter().partition(|m| m.is_owned_by(this));
 
+        let now = Timestamp::now();
         let has_host = own.iter().any(|machine| machine.spec.provider_id.is_some());
         let workload = match cluster.as_deref() {
             Some(cluster) if has_host && !cluster.is_deleting() => {
@@ -149,15 +128,12 @@ impl Controller for ControlPlanes {
         };
         // Configs are created through the contract, like any other parent's.
         world.providers.cache(pass, &Reference::to::<KubeadmConfig>("")).ok();
-        let secret = |purpose: Purpose| {
-            (purpose, world.secrets.get(pass, &Key::beside(this, &purpose.name(&key.name))))
-        };
+        let purposes = this.config().shared_keys().into_iter().chain([Purpose::Kubeconfig]);
+        let credentials =
+            cluster.as_ref().map(|it| Credentials::observe(world, pass, it, purposes));
         Observed {
-            secrets: Purpose::KEY_PAIRS
-                .into_iter()
-                .chain([Purpose::Kubeconfig])
-                .map(secret)
-                .collect(),
+            credentials: credentials.unwrap_or_default(),
+            orphans: orphans(&others, label::CONTROL_PLANE_NAME, this),
             template: Some(world.providers.template_of(
                 pass,
                 this,
@@ -166,11 +142,18 @@ impl Controller for ControlPlanes {
             husk: find_husk(world, pass, &own),
             members: own
                 .into_iter()
-                .map(|machine| self.member(pass, this, workload.as_ref().ok(), machine))
+                .map(|machine| {
+                    Member::observe(world, pass, this, (workload.as_ref().ok(), now), machine)
+                })
                 .collect(),
+            looks_founded: !this.initialized()
+                && workload.as_ref().is_ok_and(|it| founding::looks_founded(pass, it)),
+            etcd_checks: memory.etcd_checks,
             unreachable: workload.err(),
             initialized: memory.initialized.map(|(at, answer)| (at.elapsed(), answer)),
             etcd: memory.etcd.clone().map(|(at, report)| (at.elapsed(), report)),
+            add_ons_are_current: memory.add_ons == this.metadata.generation,
+            now,
             others,
             cluster,
             control_plane,
@@ -198,8 +181,16 @@ impl Controller for ControlPlanes {
         !old.initialized() && new.initialization.is_some()
     }
 
-    fn timer(observed: &Observed) -> Option<Duration> {
-        observed.next_question_in().filter(|pause| !pause.is_zero())
+    fn timer(o: &Observed) -> Option<Duration> {
+        let this = &*o.control_plane;
+        let expiries = o.members.iter().filter_map(|it| certificates::replace_at(this, it));
+        let pauses = [
+            o.next_question_in(),
+            o.credentials.kubeconfig_due_in(this),
+            cutoff(this, o.now).due_in(),
+            deadline::next(o.now, expiries.chain(o.retry_deadlines())),
+        ];
+        pauses.into_iter().flatten().filter(|pause| !pause.is_zero()).min()
     }
 
     fn trace(observed: &Observed) -> Option<&str> {
@@ -207,13 +198,21 @@ impl Controller for ControlPlanes {
     }
 
     fn is_routine(step: &plan::Step) -> bool {
-        matches!(step, plan::Step::MonitorEtcd)
+        matches!(step, plan::Step::MonitorEtcd | plan::Step::UpdateAddOns)
     }
+}
+
+fn cutoff(this: &KubeadmControlPlane, now: Timestamp) -> Cutoff {
+    Cutoff::of(this.spec.rollout.as_ref().and_then(|it| it.after.as_ref()), now)
 }
 
 impl Observed {
     fn machines(&self) -> Vec<Arc<Machine>> {
         self.members.iter().map(|member| member.machine.clone()).collect()
+    }
+
+    fn has_template(&self) -> Result<(), Reason> {
+        self.template.iter().try_for_each(|template| template.require().map(drop))
     }
 
     fn cluster_name(&self) -> String {

@@ -1,14 +1,15 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use slipway_api::{
-    conditions::{AVAILABLE, Condition},
+    conditions::{AVAILABLE, Condition, ROLLING_OUT},
     control_plane::{ControlPlaneInitialization, KubeadmControlPlaneStatus},
     names::label,
     replicas::ReplicaCounts,
+    secret::Purpose,
 };
 use slipway_controller::{Meta, Report};
 
 use super::{Member, Observed};
-use crate::set::group_status;
+use crate::{group::Group, reason::Reason};
 
 pub fn status(o: &Observed, report: &Report) -> KubeadmControlPlaneStatus {
     let (this, initialized) = (&*o.control_plane, o.is_initialized());
@@ -33,21 +34,33 @@ pub fn status(o: &Observed, report: &Report) -> KubeadmControlPlaneStatus {
         true => o.availability_objection().map(|reason| reason.to_string()),
         false => Some(report.message()),
     };
-    let mut conditions =
-        vec![Condition::unless(AVAILABLE, unavailable), Condition::new("Initialized", initialized)];
+    let lost_key = o.credentials.missing().find(|&purpose| purpose != Purpose::Kubeconfig);
+    let lost_key = lost_key.map(|purpose| Reason::Missing(o.credentials.title(purpose)));
+    let mut conditions = vec![
+        Condition::unless(AVAILABLE, unavailable),
+        Condition::new("Initialized", initialized),
+        Condition::unless("CertificatesAvailable", lost_key),
+        Condition::new(ROLLING_OUT, o.is_rolling()),
+    ];
     if initialized {
         conditions
             .push(Condition::unless("ControlPlaneComponentsHealthy", o.components_objection()));
+    }
+    if initialized && !o.has_external_etcd() {
         conditions.push(Condition::unless("EtcdClusterHealthy", o.etcd_objection()));
+        conditions.push(Condition::unless("EtcdHasSpace", o.space_warning()));
     }
 
-    let old = this.status.clone().unwrap_or_default().group;
-    let counts = o.members.iter().map(count).sum();
-    let versions = o.members.iter().filter_map(|member| member.machine.spec.version.clone());
+    let group = Group {
+        counts: o.members.iter().map(count).sum(),
+        ..Group::of(&o.machines(), this.desired(), selector)
+    };
+    let old = this.status.as_ref();
     KubeadmControlPlaneStatus {
-        group: group_status(old, this, this.desired(), counts, selector, report, conditions),
+        version: group.versions.first().map(|oldest| oldest.version.clone()),
+        group: group.status((this, old.map(|old| &old.group)), report, conditions),
         initialization: initialized
             .then_some(ControlPlaneInitialization { control_plane_initialized: Some(true) }),
-        version: versions.min_by_key(|version| slipway_kubeadm::check_version(version).ok()),
+        last_remediation: o.last_remediation().or(old.and_then(|it| it.last_remediation.clone())),
     }
 }

@@ -1,14 +1,21 @@
 use kube::api::ObjectMeta;
 use serde_json::json;
-use slipway_api::names::{annotation, finalizer, label, manager};
+use slipway_api::{
+    names::{annotation, finalizer, label, manager},
+    replicas::TemplateMeta,
+};
 use slipway_controller::Edit;
 
 use super::{
     Observed,
-    plan::{Step, set_spec},
+    blueprint::{set_metadata, set_spec},
+    plan::{Step, cutoff, revision},
 };
 use crate::{
+    adoption::adopt,
+    census,
     factory::{controlled_by, unless_there},
+    naming::Naming,
     reservation,
     world::{World, confirm_childless},
 };
@@ -16,23 +23,35 @@ use crate::{
 pub async fn act(world: &World, o: &Observed, step: Step) -> anyhow::Result<()> {
     let (deployments, deployment) = (&world.deployments, &*o.deployment);
     match step {
-        Step::Begin(edit) => deployments.edit(deployment, &edit).await?,
+        Step::Begin(edit) | Step::CountChildren(edit) => {
+            deployments.edit(deployment, &edit).await?
+        }
+        Step::SetReplicas(count) => {
+            deployments.patch(deployment, json!({"spec": {"replicas": count}})).await?
+        }
+        Step::Adopt(orphans) => adopt((deployments, deployment), (&world.sets, &orphans)).await?,
         Step::ReserveName => {
-            reservation::reserve(
-                (deployments, deployment),
-                (&world.sets, &o.sets),
-                label::DEPLOYMENT_NAME,
-                1,
-            )
-            .await?;
+            let known = (&world.sets, &o.sets[..]);
+            reservation::confirm_known(deployment, known, label::DEPLOYMENT_NAME).await?;
+            let (sets, name) = ((&world.sets, o.sets.len()), (&Naming::after(deployment), 1));
+            reservation::reserve((deployments, deployment), sets, name).await?;
         }
         Step::CreateSet(names) => {
             for name in &names {
                 // The label only has to tell this deployment's sets apart, as their names do.
-                let spec = set_spec(deployment, name.rsplit('-').next().unwrap_or(name));
+                let mut spec = set_spec(deployment, name.rsplit('-').next().unwrap_or(name));
+                if !o.sets.is_empty() {
+                    spec.replicas = Some(0);
+                }
+                let latest = o.sets.iter().map(|set| revision(set)).max().unwrap_or(0);
+                let TemplateMeta { labels, mut annotations } =
+                    set_metadata(deployment, &spec).metadata;
+                annotations.insert(annotation::REVISION.into(), (latest + 1).to_string());
+                annotations.insert(annotation::CHILDREN.into(), census::of_newborn(name));
+                annotations.extend(cutoff(deployment, o.now).mark());
                 let metadata = ObjectMeta {
-                    labels: spec.template.metadata.clone().map(|template| template.labels),
-                    annotations: Some([(annotation::REVISION.into(), "1".into())].into()),
+                    labels: Some(labels),
+                    annotations: Some(annotations),
                     finalizers: Some(vec![finalizer::MACHINE_SET.into()]),
                     ..controlled_by(deployment, name)
                 };
@@ -40,7 +59,7 @@ pub async fn act(world: &World, o: &Observed, step: Step) -> anyhow::Result<()> 
                     world.sets.apply_new(manager::MACHINE_DEPLOYMENT, metadata, json!(spec)).await,
                 )?;
             }
-            reservation::release(deployments, deployment).await?;
+            deployments.edit(deployment, &reservation::release(deployment)).await?;
         }
         Step::UpdateSet(set, patch) => world.sets.patch(&set, patch).await?,
         Step::DeleteSets(sets) => world.sets.delete_all(&sets).await?,

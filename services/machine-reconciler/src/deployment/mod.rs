@@ -1,21 +1,27 @@
 //! The MachineDeployment controller: keeps a MachineSet that matches its template.
 
 mod act;
+mod blueprint;
+mod pace;
 mod plan;
 mod status;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use slipway_api::{Cluster, MachineDeployment, MachineSet, workers::MachineDeploymentStatus};
+use jiff::Timestamp;
+use slipway_api::{
+    Cluster, Machine, MachineDeployment, MachineSet, names::label, workers::MachineDeploymentStatus,
+};
 use slipway_controller::{Cache, Controller, Key, Pass, Report};
 
 use crate::{
+    adoption::orphans,
     reason::Reason,
     stages::Plan,
     world::{self, World, owned},
 };
 
-pub use plan::is_current;
+pub use plan::{cutoff, is_current};
 
 pub struct Deployments(pub Arc<World>);
 
@@ -23,6 +29,10 @@ pub struct Observed {
     deployment: Arc<MachineDeployment>,
     cluster: Option<Arc<Cluster>>,
     sets: Vec<Arc<MachineSet>>,
+    orphans: Vec<Arc<MachineSet>>,
+    /// The cluster's, looked at only during a rollout.
+    machines: Vec<Arc<Machine>>,
+    now: Timestamp,
 }
 
 impl Controller for Deployments {
@@ -44,9 +54,18 @@ impl Controller for Deployments {
 
     fn observe(&self, pass: &mut Pass, deployment: Arc<MachineDeployment>, (): &()) -> Observed {
         let cluster = Key::beside(&*deployment, &deployment.spec.set.cluster_name);
+        let sets = self.0.sets.group(pass, &cluster);
+        let (orphans, now) =
+            (orphans(&sets, label::DEPLOYMENT_NAME, &*deployment), Timestamp::now());
+        let sets = owned(sets, &*deployment);
+        let is_rolling =
+            sets.len() > 1 || sets.iter().any(|set| !is_current(&deployment, set, now));
         Observed {
+            machines: if is_rolling { self.0.machines.group(pass, &cluster) } else { Vec::new() },
+            now,
             cluster: self.0.clusters.get(pass, &cluster),
-            sets: owned(self.0.sets.group(pass, &cluster), &*deployment),
+            orphans,
+            sets,
             deployment,
         }
     }
@@ -61,6 +80,10 @@ impl Controller for Deployments {
 
     fn status(observed: &Observed, report: &Report) -> MachineDeploymentStatus {
         status::status(observed, report)
+    }
+
+    fn timer(Observed { deployment, now, .. }: &Observed) -> Option<Duration> {
+        cutoff(deployment, *now).due_in()
     }
 
     fn trace(observed: &Observed) -> Option<&str> {

@@ -1,16 +1,31 @@
 //! The Machine controller: joins bootstrap data, a host and a Node, and takes them apart again.
 
 mod act;
+mod drain;
+mod node;
+mod occupants;
 mod plan;
+mod readiness;
 mod status;
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use slipway_api::{Cluster, Machine, MachineDeployment, MachineSet, machine::MachineStatus};
+use jiff::Timestamp;
+use kube::ResourceExt;
+use slipway_api::{
+    Cluster, Machine, MachineDeployment, MachineSet,
+    conditions::{DELETING, READY},
+    machine::MachineStatus,
+    names::annotation,
+};
 use slipway_controller::{Cache, Controller, Key, Meta, Pass, Report};
 
+use self::occupants::Occupants;
 use crate::{
-    deployment,
+    deadline, deployment,
     providers::Provided,
     reason::Reason,
     stages::Plan,
@@ -18,20 +33,49 @@ use crate::{
     world::{self, World},
 };
 
+/// After an eviction has been refused, unless a disruption budget changes first.
+const EVICTION_RETRY: Duration = Duration::from_secs(5);
+
 pub struct Machines(pub Arc<World>);
+
+#[derive(Default)]
+pub struct Memory {
+    /// When deleting the Node was first tried.
+    node_tried: Option<Timestamp>,
+    /// That has failed for too long. It may have gone with the API server.
+    node_given_up: bool,
+    eviction_refused: Option<Refusal>,
+}
+
+struct Refusal {
+    at: Instant,
+    /// See [`Occupants::budgets`].
+    budgets: u64,
+    cause: String,
+}
+
+fn budgets(occupants: &Option<Result<Occupants, Reason>>) -> u64 {
+    occupants.iter().flatten().map(|occupants| occupants.budgets).sum()
+}
 
 pub struct Observed {
     machine: Arc<Machine>,
     cluster: Option<Arc<Cluster>>,
     bootstrap: Option<Provided>,
     infrastructure: Provided,
-    /// Not looked for until there is a host, nor while the whole cluster is going.
+    /// Not looked for until there is a host, nor while the whole control plane is going.
     node: Option<Result<Arc<Node>, Reason>>,
     /// Known only for a Machine of a MachineDeployment. A control plane judges its own.
     up_to_date: Option<bool>,
+    outdated_in: Option<Duration>,
     /// The cluster is going, and no control plane is left that would lift its hook from the
     /// Machine.
     abandoned: bool,
+    /// Looked at only while the Machine has a Node to drain.
+    occupants: Option<Result<Occupants, Reason>>,
+    /// Why an eviction was refused a moment ago.
+    eviction_refused: Option<String>,
+    now: Timestamp,
 }
 
 impl Machines {
@@ -52,17 +96,47 @@ impl Machines {
         })
     }
 
-    fn up_to_date(&self, pass: &mut Pass, machine: &Machine) -> Option<bool> {
-        let set =
-            self.0.sets.get(pass, &Key::beside(machine, &machine.owner::<MachineSet>()?.name))?;
+    fn occupants(
+        &self,
+        pass: &mut Pass,
+        cluster: &Cluster,
+        machine: &Machine,
+        node: &Result<Arc<Node>, Reason>,
+    ) -> Option<Result<Occupants, Reason>> {
+        if !machine.is_deleting() || machine.annotation(annotation::DRAINED).is_some() {
+            return None;
+        }
+        match node {
+            Ok(node) if !node::is_ours(node, machine) => None,
+            Ok(node) => {
+                Some(occupants::observe(&self.0, pass, (cluster, machine), &node.name_any()))
+            }
+            Err(Reason::WaitingForNode(_)) => None,
+            Err(cause) => machine.node_name().map(|_| Err(cause.clone())),
+        }
+    }
+
+    /// Whether it is up to date, and when a `rollout.after` will change that.
+    fn up_to_date(&self, pass: &mut Pass, machine: &Machine) -> Option<(bool, Option<Duration>)> {
+        let set = Key::beside(machine, &machine.owner::<MachineSet>()?.name);
+        let set = self.0.sets.outline(pass, &set)?;
         let owner = Key::beside(machine, &set.owner::<MachineDeployment>()?.name);
-        Some(deployment::is_current(&*self.0.deployments.get(pass, &owner)?, &set))
+        let (owner, now) = (self.0.deployments.outline(pass, &owner)?, Timestamp::now());
+        Some((deployment::is_current(&owner, &set, now), deployment::cutoff(&owner, now).due_in()))
+    }
+
+    /// With the whole control plane going, nothing would evict its Pods or delete its Node.
+    fn takes_the_api_along(&self, pass: &mut Pass, cluster: &Cluster, machine: &Machine) -> bool {
+        let stays = |other: &Arc<Machine>| other.is_control_plane() && !other.is_deleting();
+        machine.is_control_plane()
+            && machine.is_deleting()
+            && !self.0.machines.group(pass, &Key::of(cluster)).iter().any(stays)
     }
 }
 
 impl Controller for Machines {
     type Object = Machine;
-    type Memory = ();
+    type Memory = Memory;
     type Observed = Observed;
     type Step = plan::Step;
     type Reason = Reason;
@@ -77,20 +151,36 @@ impl Controller for Machines {
         world::shard(object, Some(&object.spec.cluster_name))
     }
 
-    fn observe(&self, pass: &mut Pass, machine: Arc<Machine>, (): &()) -> Observed {
+    fn observe(&self, pass: &mut Pass, machine: Arc<Machine>, memory: &Memory) -> Observed {
         let (world, spec) = (&self.0, &machine.spec);
         let cluster = world.cluster(pass, &*machine, &spec.cluster_name);
         let live_cluster = cluster.as_deref().filter(|cluster| !cluster.is_deleting());
-        let node = live_cluster.zip(spec.provider_id.as_deref());
+        let node = live_cluster.zip(spec.provider_id.as_deref()).filter(|(cluster, _)| {
+            !memory.node_given_up && !self.takes_the_api_along(pass, cluster, &machine)
+        });
+        let node = node.map(|(cluster, id)| world.workloads.get(pass, cluster)?.node(pass, id));
+        let occupants = (live_cluster.zip(node.as_ref()))
+            .and_then(|(cluster, node)| self.occupants(pass, cluster, &machine, node));
+        let stands =
+            |it: &&Refusal| it.at.elapsed() < EVICTION_RETRY && it.budgets == budgets(&occupants);
+        let (up_to_date, outdated_in) = self.up_to_date(pass, &machine).unzip();
         Observed {
-            node: node.map(|(cluster, id)| world.workloads.get(pass, cluster)?.node(pass, id)),
+            eviction_refused: memory
+                .eviction_refused
+                .as_ref()
+                .filter(stands)
+                .map(|it| it.cause.clone()),
+            occupants,
+            now: Timestamp::now(),
+            node,
             bootstrap: spec
                 .bootstrap
                 .config_ref
                 .as_ref()
                 .map(|config| world.providers.get(pass, &*machine, config)),
             infrastructure: world.providers.get(pass, &*machine, &spec.infrastructure_ref),
-            up_to_date: self.up_to_date(pass, &machine),
+            up_to_date,
+            outdated_in: outdated_in.flatten(),
             abandoned: live_cluster.is_none()
                 && !self.has_control_plane(pass, &machine, cluster.as_deref()),
             cluster,
@@ -102,8 +192,13 @@ impl Controller for Machines {
         plan::plan(observed)
     }
 
-    async fn act(&self, observed: &Observed, step: plan::Step, (): &mut ()) -> anyhow::Result<()> {
-        act::act(&self.0, observed, step).await
+    async fn act(
+        &self,
+        observed: &Observed,
+        step: plan::Step,
+        memory: &mut Memory,
+    ) -> anyhow::Result<()> {
+        act::act(&self.0, observed, step, memory).await
     }
 
     fn status(observed: &Observed, report: &Report) -> MachineStatus {
@@ -111,7 +206,26 @@ impl Controller for Machines {
     }
 
     fn is_news(old: &Machine, new: &MachineStatus) -> bool {
-        old.node_name().is_none() && new.node_ref.is_some()
+        let stage =
+            |status: &MachineStatus| status.conditions.get(DELETING).map(|it| it.reason.clone());
+        // A control plane waits for its Machine to reach the hook.
+        (old.node_name().is_none() && new.node_ref.is_some())
+            || old.holds(READY) != new.conditions.holds(READY)
+            || (old.annotation(annotation::ETCD_CLEANUP_HOOK).is_some()
+                && old.is_deleting()
+                && old.status.as_ref().and_then(stage) != stage(new))
+    }
+
+    fn timer(observed: &Observed) -> Option<Duration> {
+        let retry = observed.eviction_refused.as_ref().map(|_| EVICTION_RETRY);
+        let deadlines = observed.stage_deadlines().into_iter().chain([observed.available_at()]);
+        let pauses =
+            [retry, observed.outdated_in, deadline::next(observed.now, deadlines.flatten())];
+        pauses.into_iter().flatten().min()
+    }
+
+    fn is_routine(step: &plan::Step) -> bool {
+        matches!(step, plan::Step::Evict { .. })
     }
 
     fn trace(observed: &Observed) -> Option<&str> {

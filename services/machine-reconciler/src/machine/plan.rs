@@ -1,18 +1,21 @@
 use std::sync::Arc;
 
+use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
+use serde_json::Value;
 use slipway_api::{
-    Machine,
     conditions::READY,
-    names::{UNINITIALIZED_TAINT, annotation, finalizer},
+    names::{annotation, finalizer},
 };
 use slipway_controller::{Edit, Meta, act, wait};
 
-use super::Observed;
+use super::{Observed, drain, node};
 use crate::{
     providers::Change,
     reason::Reason,
-    stages::{Plan, claim, edit, existing, membership, remove, unless_deleting, unless_paused},
+    stages::{
+        Plan, claim, edit, existing, membership, pass_on, remove, unless_deleting, unless_paused,
+    },
     workloads::Node,
 };
 
@@ -24,10 +27,18 @@ pub enum Step {
     ClaimBootstrap(Change),
     SetBootstrapData(String),
     SetProviderId(String),
-    AdoptNode(Arc<Node>),
+    SyncNode(Arc<Node>, Value),
+    PassOnMetadata(Change),
+    Cordon(Arc<Node>),
+    Evict {
+        pods: Vec<Arc<Pod>>,
+        at_once: bool,
+    },
+    MarkDrained,
     DeleteInfrastructure(Change),
     DeleteBootstrap(Change),
-    DeleteNode(Arc<Node>),
+    /// Fails if the Node cannot be seen, and is given up after a while.
+    DeleteNode(Result<Arc<Node>, Reason>),
     Finish,
 }
 
@@ -68,11 +79,14 @@ pub fn plan(o: &Observed) -> Plan<Step> {
         return act(Step::SetProviderId(id.clone()));
     }
     if let Some(Ok(node)) = &o.node
-        && !is_adopted(node, machine)
+        && let Some(patch) = node::patch(o, node).filter(|_| node::is_ours(node, machine))
     {
-        return act(Step::AdoptNode(node.clone()));
+        return act(Step::SyncNode(node.clone(), patch));
     }
-    o.infrastructure_objection().or(o.node_objection()).map_or(Ok(()), wait)
+    for provided in o.bootstrap.iter().chain([&o.infrastructure]) {
+        pass_on(provided, machine, Step::PassOnMetadata)?;
+    }
+    o.availability_objection().map_or(Ok(()), wait)
 }
 
 /// The Node goes last: while its host runs, the kubelet would only register it again.
@@ -81,26 +95,27 @@ fn delete(o: &Observed) -> Plan<Step> {
     if !machine.has_finalizer(finalizer::MACHINE) {
         return Ok(());
     }
-    let may_run_pods = match &o.node {
-        Some(Ok(_)) => true,
-        Some(Err(Reason::WaitingForNode(_))) | None => false,
-        Some(Err(_)) => machine.node_name().is_some(),
-    };
-    if may_run_pods {
+    let has_host = o
+        .infrastructure
+        .lookup
+        .as_ref()
+        .map_or(true, |it| it.as_ref().is_some_and(|it| !it.is_deleting()));
+    if let Some((node, occupants)) = o.node.as_ref().zip(o.occupants.as_ref()).filter(|_| has_host)
+    {
         hook(o, annotation::PRE_DRAIN_HOOK, Reason::WaitingForPreDrainHook)?;
-        if machine.annotation(annotation::EXCLUDE_NODE_DRAINING).is_none() {
-            return wait(Reason::Unsupported(format!(
-                "draining a Node: drain it, then annotate the Machine with {}",
-                annotation::EXCLUDE_NODE_DRAINING
-            )));
-        }
+        drain::plan(o, node.as_ref().and_then(|node| Ok((node, occupants.as_ref()?))))?;
+        // What follows may cut us off from the cluster, and the drain must not be wanted again.
+        return act(Step::MarkDrained);
     }
     hook(o, annotation::PRE_TERMINATE_HOOK, Reason::WaitingForPreTerminateHook)?;
     remove(Some(&o.infrastructure), machine, Step::DeleteInfrastructure)?;
     remove(o.bootstrap.as_ref(), machine, Step::DeleteBootstrap)?;
     match &o.node {
-        Some(Ok(node)) if is_ours(node, machine) && !node.is_deleting() => {
-            act(Step::DeleteNode(node.clone()))
+        Some(Ok(node)) if node::is_ours(node, machine) && !node.is_deleting() => {
+            act(Step::DeleteNode(Ok(node.clone())))
+        }
+        Some(unseen @ Err(Reason::WorkloadUnreachable(_))) if machine.node_name().is_some() => {
+            act(Step::DeleteNode(unseen.clone()))
         }
         _ => act(Step::Finish),
     }
@@ -112,44 +127,15 @@ fn hook(o: &Observed, prefix: &str, reason: fn(String) -> Reason) -> Result<(), 
     hook.map_or(Ok(()), |hook| Err(reason(hook.clone())))
 }
 
-/// A Machine that was copied along with its provider ID leads to the original's Node.
-fn is_ours(node: &Node, machine: &Machine) -> bool {
-    node.annotation(annotation::NODE_MACHINE).is_none_or(|name| name == machine.name_any())
-}
-
-fn is_adopted(node: &Node, machine: &Machine) -> bool {
-    let tainted = node.spec.taints.iter().flatten().any(|taint| taint.key == UNINITIALIZED_TAINT);
-    !is_ours(node, machine) || (node.annotation(annotation::NODE_MACHINE).is_some() && !tainted)
-}
-
-impl Observed {
-    pub(super) fn infrastructure_objection(&self) -> Option<Reason> {
-        let pending =
-            || self.machine.spec.provider_id.is_none().then(|| self.infrastructure.pending(READY));
-        self.infrastructure.objection(READY, true).or_else(pending)
-    }
-
-    pub(super) fn node_objection(&self) -> Option<Reason> {
-        match &self.node {
-            Some(Ok(node)) => (node.status.objection()).map(|detail| Reason::NodeNotReady {
-                node: node.name_any(),
-                detail: detail.into(),
-            }),
-            Some(Err(reason)) => Some(reason.clone()),
-            None if self.machine.spec.provider_id.is_none() => {
-                Some(Reason::WaitingForMachine(self.machine.name_any()))
-            }
-            None => Some(Reason::ClusterDeleting),
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use rand::{RngExt, SeedableRng, rngs::StdRng};
+    use serde_json::json;
+    use slipway_api::{Machine, drain::Treatment, names::UNINITIALIZED_TAINT};
+    use slipway_controller::Next;
 
     use super::*;
-    use crate::fixtures::*;
+    use crate::{fixtures::*, machine::occupants::Occupants};
 
     fn node(fields: Value) -> Option<Result<Arc<Node>, Reason>> {
         Some(Ok(serde_json::from_value(fields).unwrap()))
@@ -168,11 +154,20 @@ mod tests {
             bootstrap: Some(ours()),
             infrastructure: ours(),
             node: node(json!({
-                "metadata": {"name": "n", "annotations": {annotation::NODE_MACHINE: "m"}},
+                "metadata": {"name": "n", "annotations": {
+                    annotation::NODE_MACHINE: "m",
+                    annotation::NODE_CLUSTER_NAME: "",
+                    annotation::NODE_OWNER_KIND: "Cluster",
+                    annotation::NODE_OWNER_NAME: "demo",
+                }},
                 "status": {"conditions": [{"type": "Ready", "status": "True"}]},
             })),
             up_to_date: None,
+            outdated_in: None,
             abandoned: false,
+            occupants: None,
+            eviction_refused: None,
+            now: jiff::Timestamp::now(),
             cluster: Some(cluster),
             machine,
         }
@@ -195,7 +190,7 @@ mod tests {
         o.node = node(
             json!({"spec": {"taints": [{"key": UNINITIALIZED_TAINT, "effect": "NoSchedule"}]}}),
         );
-        assert_eq!(next(plan(&o)), "AdoptNode");
+        assert_eq!(next(plan(&o)), "SyncNode");
     }
 
     #[test]
@@ -212,13 +207,81 @@ mod tests {
         assert_eq!(next(plan(&o)), "DeleteBootstrap");
         o.bootstrap = Some(absent());
         assert_eq!(next(plan(&o)), "DeleteNode");
+        Arc::make_mut(&mut o.machine).status =
+            serde_json::from_value(json!({"nodeRef": {"name": "n"}})).unwrap();
+        o.node = Some(Err(Reason::WorkloadUnreachable(String::new())));
+        assert_eq!(next(plan(&o)), "DeleteNode");
         o.node = Some(Err(Reason::WaitingForNode(String::new())));
         assert_eq!(next(plan(&o)), "Finish");
     }
 
+    fn draining(ready: &str, pods: &[(&str, i32, bool)]) -> Observed {
+        let pod = |&(name, order, deleting): &(&str, i32, bool)| {
+            let pod = object(
+                name,
+                json!({"metadata": {"deletionTimestamp": deleting.then_some(LONG_AGO)}}),
+            );
+            (pod, Treatment { order: Some(order), ..Treatment::default() })
+        };
+        let occupants = Occupants {
+            pods: pods.iter().map(pod).collect(),
+            volumes: vec!["disk".into()],
+            budgets: 0,
+        };
+        let status = json!({"conditions": [{"type": "Ready", "status": ready}]});
+        let node = node(json!({"spec": {"unschedulable": true}, "status": status}));
+        Observed { node, occupants: Some(Ok(occupants)), ..deleting(&[]) }
+    }
+
     #[test]
-    fn a_host_with_pods_is_not_pulled_from_under_them() {
-        assert!(next(plan(&deleting(&[]))).contains("draining a Node"));
+    fn pods_go_in_their_order_and_then_volumes_and_only_then_the_host() {
+        let o = draining("True", &[("early", 1, false), ("late", 2, false)]);
+        assert!(matches!(plan(&o), Err(Next::Act(Step::Evict { pods, .. })) if pods.len() == 1));
+        let o = draining("True", &[("early", 1, true), ("late", 2, false)]);
+        assert!(next(plan(&o)).ends_with("waiting for Pod /early to finish"));
+        assert_eq!(next(plan(&draining("True", &[]))), "waiting for volumes to be detached: disk");
+    }
+
+    #[test]
+    fn a_host_is_deleted_only_when_nothing_holds_it() {
+        use annotation::{PAUSED, PRE_DRAIN_HOOK, PRE_TERMINATE_HOOK};
+
+        let mut deletions = 0;
+        for seed in 0..2000 {
+            let mut rng = StdRng::seed_from_u64(seed);
+            let pods = [("a", 0, rng.random()), ("b", 1, rng.random())];
+            let mut o = draining("True", &pods[..rng.random_range(0..=2)]);
+            let marks = [PAUSED, PRE_DRAIN_HOOK, PRE_TERMINATE_HOOK]
+                .map(|it| rng.random_bool(0.2).then_some(it));
+            o.machine = deleting(&marks.into_iter().flatten().collect::<Vec<_>>()).machine;
+            let is_drained = rng.random_bool(0.5);
+            o.occupants = o.occupants.filter(|_| !is_drained);
+            let step = next(plan(&o));
+            let is_free = is_drained && marks[0].is_none() && marks[2].is_none();
+            assert_eq!(step == "DeleteInfrastructure", is_free, "seed {seed}: {step}");
+            assert!(step != "Evict" || marks[..2] == [None; 2], "seed {seed}");
+            assert_ne!(step, "MarkDrained", "seed {seed}: a volume is still attached");
+            deletions += u32::from(is_free);
+        }
+        assert!(deletions > 100);
+    }
+
+    #[test]
+    fn a_dead_node_is_waited_for_at_no_stage() {
+        assert_eq!(next(plan(&draining("Unknown", &[("stuck", 0, true)]))), "MarkDrained");
+    }
+
+    #[test]
+    fn a_cluster_that_cannot_be_seen_holds_the_host_until_the_drain_times_out() {
+        let mut o = draining("True", &[]);
+        o.occupants = Some(Err(Reason::WorkloadUnreachable("no route".into())));
+        assert!(next(plan(&o)).starts_with("draining its Node: cannot reach"));
+        let machine = Arc::make_mut(&mut o.machine);
+        machine.spec.deletion =
+            serde_json::from_value(json!({"nodeDrainTimeoutSeconds": 5})).unwrap();
+        machine.status =
+            serde_json::from_value(json!({"deletion": {"nodeDrainStartTime": LONG_AGO}})).unwrap();
+        assert_eq!(next(plan(&o)), "MarkDrained");
     }
 
     #[test]

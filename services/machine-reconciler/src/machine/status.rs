@@ -1,12 +1,12 @@
 use kube::ResourceExt;
 use slipway_api::{
-    conditions::{AVAILABLE, Condition, READY, UP_TO_DATE},
+    conditions::{AVAILABLE, CONNECTION_DOWN, Condition, READY, Truth, UP_TO_DATE},
     machine::{MachineInitialization, MachinePhase, MachineStatus, NodeReference},
 };
 use slipway_controller::{Meta, Report};
 
 use super::Observed;
-use crate::{reason::Reason, stages::Typed};
+use crate::{deadline, reason::Reason};
 
 pub fn status(o: &Observed, report: &Report) -> MachineStatus {
     let machine = &*o.machine;
@@ -26,6 +26,18 @@ pub fn status(o: &Observed, report: &Report) -> MachineStatus {
         status.node_ref = Some(NodeReference { name: node.name_any() });
         status.node_info = node.status.node_info.clone();
     }
+    let mut stages = status.deletion.take().unwrap_or_default();
+    match report.code() {
+        // A cordon that keeps failing must not keep the timeout from running.
+        Some("DrainingNode" | "StepFailed") if o.occupants.is_some() => {
+            _ = stages.node_drain_start_time.get_or_insert(o.now.into())
+        }
+        Some("WaitingForVolumeDetach") => {
+            _ = stages.wait_for_node_volume_detach_start_time.get_or_insert(o.now.into())
+        }
+        _ => {}
+    }
+    status.deletion = Some(stages).filter(|stages| *stages != Default::default());
     status.phase = Some(match (machine.is_deleting(), &status.node_ref, has_host, has_data) {
         (true, ..) => MachinePhase::Deleting,
         (_, Some(_), ..) => MachinePhase::Running,
@@ -34,19 +46,30 @@ pub fn status(o: &Observed, report: &Report) -> MachineStatus {
         _ => MachinePhase::Pending,
     });
 
-    let parts = [
-        (
-            "BootstrapConfigReady",
-            o.bootstrap.as_ref().filter(|_| !has_data).map(|config| config.pending(READY)),
-        ),
-        ("InfrastructureReady", o.infrastructure_objection()),
-        ("NodeReady", o.node_objection()),
+    let config = o.bootstrap.as_ref().and_then(|config| config.of(machine));
+    status.certificates_expiry_date =
+        deadline::certificates_expiry(machine, config).map(Into::into);
+
+    let of_node = |type_, objection| match objection {
+        Some(unseen @ Reason::WorkloadUnreachable(_)) => Condition {
+            status: Truth::Unknown,
+            ..Condition::unless(type_, Some(unseen)).because(CONNECTION_DOWN)
+        },
+        objection => Condition::unless(type_, objection),
+    };
+    let conditions = [
+        Condition::unless(AVAILABLE, o.availability_objection()),
+        Condition::unless(READY, o.readiness_objection()),
+        Condition::unless("BootstrapConfigReady", o.bootstrap_objection()),
+        Condition::unless("InfrastructureReady", o.infrastructure_objection()),
+        of_node("NodeReady", o.node_objection()),
+        of_node("NodeHealthy", o.node_health_objection()),
     ];
-    let deleting = machine.is_deleting().then(|| Reason::WaitingForDeletion(machine.title()));
-    let unready = deleting.or_else(|| parts.iter().find_map(|(_, objection)| objection.clone()));
-    let conditions = [(AVAILABLE, unready.clone()), (READY, unready)].into_iter().chain(parts);
-    let conditions = conditions.map(|(type_, objection)| Condition::unless(type_, objection));
     let up_to_date = o.up_to_date.map(|holds| Condition::new(UP_TO_DATE, holds));
-    report.record(&machine.metadata, &mut status.conditions, conditions.chain(up_to_date));
+    report.record(
+        &machine.metadata,
+        &mut status.conditions,
+        conditions.into_iter().chain(up_to_date),
+    );
     status
 }

@@ -2,22 +2,27 @@
 
 mod act;
 mod plan;
+mod preflight;
+mod remediation;
 mod status;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use slipway_api::{Cluster, Machine, MachineSet, workers::GroupStatus};
+use jiff::Timestamp;
+use slipway_api::{Cluster, Machine, MachineSet, names::label, workers::GroupStatus};
 use slipway_controller::{Cache, Controller, Key, Pass, Report};
 
 use crate::{
-    factory::find_husk,
+    adoption::orphans,
+    deadline,
+    factory::{Husk, find_husk},
     providers::Provided,
     reason::Reason,
     stages::Plan,
     world::{self, World, owned},
 };
 
-pub use status::{group_status, selector};
+pub use status::selector;
 
 pub struct Sets(pub Arc<World>);
 
@@ -27,7 +32,13 @@ pub struct Observed {
     cluster: Option<Arc<Cluster>>,
     templates: Vec<Provided>,
     machines: Vec<Arc<Machine>>,
-    husk: Option<Arc<Machine>>,
+    orphans: Vec<Arc<Machine>>,
+    husk: Option<Husk>,
+    /// Looked up only while Machines are to be created.
+    control_plane: Option<Provided>,
+    /// How many more Machines its deployment lets be remediated now, if that has a limit.
+    allowance: Option<usize>,
+    now: Timestamp,
 }
 
 impl Controller for Sets {
@@ -49,16 +60,28 @@ impl Controller for Sets {
 
     fn observe(&self, pass: &mut Pass, set: Arc<MachineSet>, (): &()) -> Observed {
         let (world, spec) = (&self.0, &set.spec.template.spec);
-        let templates = [&spec.infrastructure_ref].into_iter().chain(&spec.bootstrap.config_ref);
-        let machines =
-            owned(world.machines.group(pass, &Key::beside(&*set, &spec.cluster_name)), &*set);
+        let all = world.machines.group(pass, &Key::beside(&*set, &spec.cluster_name));
+        let allowance = remediation::allowance(world, pass, &set, &all);
+        let (orphans, machines) = (orphans(&all, label::SET_NAME, &*set), owned(all, &*set));
+        let cluster = world.cluster(pass, &*set, &spec.cluster_name);
+        let will_create =
+            machines.len() < set.spec.wanted() || machines.iter().any(|it| it.needs_remediation());
+        let control_plane = cluster
+            .as_ref()
+            .and_then(|it| it.spec.control_plane_ref.as_ref())
+            .filter(|_| will_create);
         Observed {
-            cluster: world.cluster(pass, &*set, &spec.cluster_name),
-            templates: templates
+            control_plane: control_plane.map(|it| world.providers.get(pass, &*set, it)),
+            now: Timestamp::now(),
+            allowance,
+            cluster,
+            templates: spec
+                .references()
                 .map(|template| world.providers.template_of(pass, &*set, template))
                 .collect(),
             husk: find_husk(world, pass, &machines),
             machines,
+            orphans,
             set,
         }
     }
@@ -73,6 +96,10 @@ impl Controller for Sets {
 
     fn status(observed: &Observed, report: &Report) -> GroupStatus {
         status::status(observed, report)
+    }
+
+    fn timer(observed: &Observed) -> Option<Duration> {
+        deadline::next(observed.now, observed.backing_off_until())
     }
 
     fn trace(observed: &Observed) -> Option<&str> {

@@ -16,10 +16,8 @@ use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
-use slipway_api::names::NAMESPACE;
 use slipway_election::Campaign;
-use slipway_peer::{AUDIENCE, Credentials, Dialer};
-use testbed::{Bed, Options, PROVIDER, Plane, eventually};
+use testbed::{Bed, Options, Plane, eventually};
 use tokio::time::sleep;
 
 use super::Figure;
@@ -33,7 +31,8 @@ const CROWD_HELD: Duration = Duration::from_secs(30);
 const SATURATION: Duration = Duration::from_secs(600);
 
 pub async fn run() -> anyhow::Result<Vec<Figure>> {
-    let bed = Bed::up("bench", Options { simulated: true, replicas: Some(2) }).await?;
+    let bed =
+        Bed::up("bench", Options { simulated: true, replicas: Some(2), openstack: false }).await?;
     let mut figures = Vec::new();
     for (signal, times_faster) in [(Signal::SIGKILL, 5.0), (Signal::SIGTERM, 20.0)] {
         eprintln!("failover after {signal}");
@@ -142,12 +141,7 @@ async fn crowd(plane: &Plane) -> anyhow::Result<Vec<Figure>> {
     for number in 0..CROWD {
         plane.apply(Some("default"), &lease(number)).await?;
     }
-    let token = Credentials::Token(plane.token(NAMESPACE, PROVIDER, &[AUDIENCE]).await?);
-    let dialer = Dialer::new(
-        &plane.addresses("leader-coordinator"),
-        plane.authority()?.certificate.as_bytes(),
-        token,
-    )?;
+    let dialer = plane.dialer("leader-coordinator").await?;
     let usage = || {
         let [first, second] =
             [0, 1].map(|replica| plane.process(&format!("leader-coordinator-{replica}")).usage());

@@ -1,6 +1,7 @@
 //! Who may call the daemons.
 
 use anyhow::Result;
+use e2e::etcd::Etcd;
 use slipway_peer::{AUDIENCE, Credentials};
 use slipway_proto::{
     etcd::{ListMembersRequest, etcd_service_client::EtcdServiceClient},
@@ -50,7 +51,12 @@ async fn calls(plane: &Plane, caller: Credentials, namespace: &str) -> [Code; 4]
     [
         code(lock.get_lock(GetLockRequest { namespace: namespace(), cluster: name() }).await),
         code(
-            etcd.list_members(ListMembersRequest { namespace: namespace(), cluster: name() }).await,
+            etcd.list_members(ListMembersRequest {
+                namespace: namespace(),
+                cluster: name(),
+                brief: false,
+            })
+            .await,
         ),
         code(
             leader
@@ -95,6 +101,33 @@ async fn a_caller_gets_what_rbac_gives_it_in_that_namespace_and_no_more() -> Res
         calls(plane, Credentials::Token("made-up".into()), "access").await,
         [Unauthenticated; 4]
     );
+    anyhow::Ok(())
+}
+
+#[tokio::test]
+async fn etcds_health_membership_and_data_are_separate_permissions() -> Result<()> {
+    let workload = workload("access-etcd").await;
+    let rules = ["get etcdmembers", "update etcdmembers", "get etcddata", "create etcddata"];
+    for (index, rule) in rules.into_iter().enumerate() {
+        let (verb, resource) = rule.split_once(' ').unwrap();
+        let name = format!("{verb}-{resource}");
+        let role = VIEWER
+            .replace("initlocks, etcdmembers, elections", resource)
+            .replace("[get]", &format!("[{verb}]"));
+        workload.apply(&role.replace("viewer", &name)).await?;
+        let caller = as_person(&workload.plane, "someone", Some(&format!("{name}s")));
+        let proxy = EtcdServiceClient::new(connect(&workload.plane, "etcd-proxy", caller));
+        let etcd = Etcd { proxy, namespace: "access-etcd".into(), cluster: "absent".into() };
+        let mut expected = [PermissionDenied; 4];
+        expected[index] = NotFound;
+        let answers = [
+            code(etcd.watch().await),
+            code(etcd.remove(1).await),
+            code(etcd.snapshot().await),
+            code(etcd.tunnel(b"").await),
+        ];
+        assert_eq!(answers, expected);
+    }
     anyhow::Ok(())
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use e2e::example::{Example, control_plane_machines, reports};
+use e2e::example::{Example, control_plane_machines, reports, settled};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{
     ResourceExt,
@@ -81,7 +81,7 @@ async fn children_are_written_under_cluster_apis_names() -> Result<()> {
 }
 
 #[tokio::test]
-async fn scaling_up_works_and_what_does_not_is_named() -> Result<()> {
+async fn a_cluster_is_scaled_up_and_down() -> Result<()> {
     let workload = workload("scale").await;
     Example::sized(1, 1)?.apply(&workload).await?;
     workload.built().await?;
@@ -94,13 +94,10 @@ async fn scaling_up_works_and_what_does_not_is_named() -> Result<()> {
     };
     eventually(60, grown).await?;
 
-    Example::sized(3, 1)?
-        .with("KubeadmControlPlane", &json!({"spec": {"version": "v1.35.0"}}))
-        .apply(&workload)
+    workload
+        .kubectl(&["scale", "--replicas=1", "md/demo-md-0", "kcp/demo-control-plane"], "")
         .await?;
-    reports(&workload, "kcp/demo-control-plane", "Settled", "does not support rolling out").await?;
-    reports(&workload, "md/demo-md-0", "Settled", "does not support scaling down").await?;
-    assert_eq!(workload.ready_nodes().await?.len(), 6);
+    settled(&workload, 1, 1).await?;
     workload.delete().await?;
     workload.only(&[]).await
 }

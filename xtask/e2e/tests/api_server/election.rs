@@ -113,7 +113,9 @@ async fn a_term_outlasts_a_cut_and_a_black_holed_connection() -> Result<()> {
 
 #[tokio::test]
 async fn a_term_outlasts_each_coordinator_and_a_short_api_gap_but_not_a_long_one() -> Result<()> {
-    let bed = Bed::up("coordinators", Options { simulated: true, replicas: Some(2) }).await?;
+    let bed =
+        Bed::up("coordinators", Options { simulated: true, replicas: Some(2), openstack: false })
+            .await?;
     let api_server = bed.process("kube-apiserver");
     let trouble = async {
         for (replica, signal) in [(0, SIGKILL), (1, SIGTERM), (0, SIGSTOP)] {

@@ -175,6 +175,7 @@ async fn a_failure_at_each_step_stops_what_has_started_and_gives_the_cause() -> 
     tokio::spawn(never_lists(listener));
     let stranger = slipway_kubeadm::pki::KeyPair::generate(
         slipway_api::secret::Purpose::Ca,
+        &Default::default(),
         std::time::SystemTime::now(),
     )?;
     fs::write(folder.path().join("stranger.crt"), stranger.certificate)?;

@@ -1,15 +1,26 @@
 //! The daemons against the real API server, with simulated machines.
 
 mod access;
+mod add_ons;
+mod bootstrap;
 mod controllers;
 mod crds;
+mod drain;
 mod election;
+mod etcd_connections;
+mod etcd_members;
+mod founders;
 mod harness;
+mod in_place;
 mod lifecycle;
 mod lock;
 mod panics;
 mod plane;
+mod remediation;
+mod restore;
+mod rollouts;
 mod shards;
+mod sight;
 mod simulated_faults;
 
 use slipway_api::names::NAMESPACE;
@@ -20,7 +31,7 @@ use tokio::sync::OnceCell;
 /// The plane that tests share, each in its own namespace. It ends when this process does.
 async fn shared() -> Plane {
     static BED: OnceCell<Bed> = OnceCell::const_new();
-    let options = Options { simulated: true, replicas: Some(2) };
+    let options = Options { simulated: true, replicas: Some(2), openstack: false };
     let bed = BED.get_or_init(async || Bed::up("shared", options).await.unwrap()).await;
     // Each test has its own runtime, and so needs its own connections.
     Plane::attach(&bed.state).await.unwrap()

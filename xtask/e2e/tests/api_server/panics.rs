@@ -59,7 +59,7 @@ impl Controller for Fragile {
 async fn a_panic_in_one_pass_fails_only_that_object_which_is_tried_again() -> Result<()> {
     let workload = workload("panic").await;
     let options = slipway_controller::Options {
-        fields: Some("metadata.namespace=panic"),
+        fields: Some("metadata.namespace=panic".into()),
         ..Default::default()
     };
     let cache =

@@ -33,8 +33,10 @@ async fn daemons_stop_on_sigterm_and_up_restarts_what_has_died() -> Result<()> {
 async fn a_folder_of_the_users_is_neither_used_nor_emptied() -> Result<()> {
     let folder = tempfile::tempdir()?;
     fs::create_dir(folder.path().join("data"))?;
-    let refusal =
-        Plane::up(folder.path(), Options { simulated: true, replicas: None }).await.err().unwrap();
+    let refusal = Plane::up(folder.path(), Options { simulated: true, ..Options::default() })
+        .await
+        .err()
+        .unwrap();
     assert!(refusal.to_string().ends_with("has its own data"));
     testbed::down(folder.path()).await?;
     assert!(folder.path().join("data").exists());

@@ -111,7 +111,8 @@ fn no_shard_was_shared(plane: &Plane) -> Result<()> {
 
 #[tokio::test]
 async fn each_cluster_has_one_replica_and_only_a_leavers_or_joiners_share_moves() -> Result<()> {
-    let bed = Bed::up("shards", Options { simulated: true, replicas: Some(3) }).await?;
+    let bed =
+        Bed::up("shards", Options { simulated: true, replicas: Some(3), openstack: false }).await?;
     let three = table(&bed, 3).await?;
     build(&bed, "calm").await?;
     let work = [worked_on(&bed, 0)?, worked_on(&bed, 1)?, worked_on(&bed, 2)?];

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use anyhow::ensure;
-use e2e::example::{Example, control_plane_machines, etcd_members, reports, set_faults};
+use e2e::example::{
+    Example, control_plane_machines, etcd_members, lone_machine, reports, set_faults,
+};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{
     Api, ResourceExt,
@@ -70,51 +72,19 @@ pub async fn a_cluster_survives_one_dead_control_plane_machine_and_not_two(
 
 pub async fn a_wrong_token_or_ca_hash_fails_the_join(workload: &Workload) -> anyhow::Result<()> {
     Example::sized(1, 1)?.apply(workload).await?;
+    workload.built().await?;
     let cases = [
         ("token", json!({"token": "abcdef.0123456789abcdef"}), "abcdef"),
         ("hash", json!({"caCertHashes": [format!("sha256:{:064}", 0)]}), "pinned"),
     ];
     for (name, discovery, _) in &cases {
-        let reference = |group, kind| {
-            json!({
-                "apiGroup": format!("{group}.cluster.x-k8s.io"),
-                "kind": kind,
-                "name": name,
-            })
-        };
-        let object = |version, kind, spec| {
-            json!({
-                "apiVersion": version,
-                "kind": kind,
-                "metadata": {"name": name},
-                "spec": spec,
-            })
-        };
-        let documents = vec![
-            object("infrastructure.cluster.x-k8s.io/v1alpha1", "LocalMachine", json!({})),
-            object(
-                "bootstrap.cluster.x-k8s.io/v1beta2",
-                "KubeadmConfig",
-                json!({
-                    "joinConfiguration": {"discovery": {"bootstrapToken": discovery}},
-                    // The real kubeadm would go on trying for five minutes.
-                    "preKubeadmCommands": ["echo 'timeouts: {discovery: 20s}' >> /run/kubeadm/kubeadm-join-config.yaml"],
-                }),
-            ),
-            object(
-                "cluster.x-k8s.io/v1beta2",
-                "Machine",
-                json!({
-                    "clusterName": "demo",
-                    "version": "v1.34.3",
-                    "bootstrap": {"configRef": reference("bootstrap", "KubeadmConfig")},
-                    "infrastructureRef": reference("infrastructure", "LocalMachine"),
-                }),
-            ),
-        ];
-        Example(documents).apply(workload).await?;
+        // The real kubeadm would go on trying for five minutes.
+        let config = json!({"joinConfiguration": {
+            "discovery": {"bootstrapToken": discovery},
+            "timeouts": {"discoverySeconds": 20},
+        }});
+        Example(lone_machine(name, false, config)).apply(workload).await?;
     }
-    workload.built().await?;
     for (name, _, cause) in cases {
         reports(workload, &format!("machine/{name}"), "Ready", cause).await?;
     }

@@ -1,17 +1,20 @@
 //! The same scenarios on simulated and on real machines, which is what keeps the simulator honest.
 
+mod etcd;
 mod failures;
+mod founding;
 mod interrupted;
+mod life;
 mod workload_api;
 
 use testbed::{Bed, Options};
 
-macro_rules! on_both {
-    ($($module:ident::$scenario:ident),* $(,)?) => {
-        on_both!(@ simulated, true, $($module::$scenario),*);
-        on_both!(@ real, false, $($module::$scenario),*);
+macro_rules! scenarios {
+    (both: [$($both:tt)*], real: [$($real:tt)*] $(,)?) => {
+        scenarios!(@ simulated, true, $($both)*);
+        scenarios!(@ real, false, $($both)* $($real)*);
     };
-    (@ $backend:ident, $simulated:literal, $($module:ident::$scenario:ident),*) => {
+    (@ $backend:ident, $simulated:literal, $($module:ident::$scenario:ident,)*) => {
         mod $backend {
             $(#[tokio::test]
             async fn $scenario() {
@@ -29,14 +32,19 @@ macro_rules! on_both {
     };
 }
 
-on_both!(
-    failures::a_cluster_survives_one_dead_control_plane_machine_and_not_two,
-    failures::a_wrong_token_or_ca_hash_fails_the_join,
-    workload_api::the_workload_api_follows_the_protocols,
+scenarios!(
+    both: [
+        failures::a_cluster_survives_one_dead_control_plane_machine_and_not_two,
+        failures::a_wrong_token_or_ca_hash_fails_the_join,
+        founding::three_machines_created_at_once_make_one_cluster_of_three,
+        life::no_acknowledged_write_is_lost_through_scaling_an_upgrade_a_repair_and_a_drain,
+        workload_api::the_workload_api_follows_the_protocols,
+    ],
+    real: [etcd::etcd_can_be_read_saved_and_shrunk_and_no_use_leaks,],
 );
 
 async fn bed(name: &str, simulated: bool) -> Bed {
-    Bed::up(name, Options { simulated, replicas: None }).await.unwrap()
+    Bed::up(name, Options { simulated, ..Options::default() }).await.unwrap()
 }
 
 async fn leaves_nothing(workload: &testbed::Workload) -> anyhow::Result<()> {

@@ -110,10 +110,14 @@ async fn a_strategic_patch_merges_containers_by_name(client: &Client) -> anyhow:
 
 async fn a_tunnel_to_a_closed_port_opens_and_then_fails(client: &Client) -> anyhow::Result<()> {
     let pods = Api::<Pod>::namespaced(client.clone(), "kube-system");
-    assert!(Tunnel::open(&pods, "no-such-pod", 2379).await.is_err());
+    assert!(Tunnel::open(client, "kube-system", "no-such-pod", 2379).await.is_err());
     let etcd =
         pods.list_metadata(&ListParams::default().labels("component=etcd")).await?.items.remove(0);
-    let error = Tunnel::open(&pods, &etcd.name_any(), 9).await?.read_u8().await.unwrap_err();
+    let error = Tunnel::open(client, "kube-system", &etcd.name_any(), 9)
+        .await?
+        .read_u8()
+        .await
+        .unwrap_err();
     assert!(error.to_string().contains("connection refused"), "{error}");
     Ok(())
 }

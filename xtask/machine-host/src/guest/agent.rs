@@ -8,6 +8,7 @@ use tokio::{io::AsyncReadExt, process::Command, time::sleep};
 use tracing::{info, warn};
 
 use super::{OUTCOME, Spec, cloud_init, kubelet};
+use crate::balancer::{API_SERVER_PORT, DETOUR};
 
 pub async fn agent() -> anyhow::Result<()> {
     let spec = Spec::read("/".as_ref())?;
@@ -47,6 +48,14 @@ async fn containerd() -> anyhow::Result<Infallible> {
 async fn bootstrap(spec: &Spec) -> anyhow::Result<()> {
     while !Path::new("/run/containerd/containerd.sock").exists() {
         sleep(Duration::from_millis(50)).await;
+    }
+    if spec.endpoint.port() == API_SERVER_PORT {
+        let rule = format!(
+            "-t nat -A OUTPUT -p tcp -d {} --dport {API_SERVER_PORT} -j REDIRECT --to-ports {DETOUR}",
+            spec.endpoint.ip()
+        );
+        let status = Command::new("iptables").args(rule.split(' ')).status().await?;
+        ensure!(status.success(), "cannot redirect the endpoint");
     }
     let roles: &[_] = if spec.order.control_plane { &["all", "control-plane"] } else { &["all"] };
     for role in roles {

@@ -10,7 +10,7 @@ use crate::network::{GATEWAY, pod_range};
 pub fn write(spec: &Spec) -> io::Result<()> {
     let root = Path::new("root");
     let (hostname, address) = (&spec.order.hostname, spec.address);
-    let sandbox = fs::read_to_string("image/images/sandbox")?;
+    let sandbox = fs::read_to_string("release/sandbox")?;
     // Without CAP_SYS_RESOURCE, containerd could not lower a score.
     let containerd = format!(
         r#"version = 2

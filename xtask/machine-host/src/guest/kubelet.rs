@@ -51,9 +51,11 @@ pub async fn supervise(spec: &Spec) -> anyhow::Result<Infallible> {
             fs::remove_file(RUNNING)?;
         } else if wanted && kubelet.is_none() {
             fs::write(RUNNING, "")?;
-            let script = format!(r#". {KUBEADM_FLAGS} && exec kubelet "$@" $KUBELET_KUBEADM_ARGS"#);
+            // Like systemd, this takes quotes out of the arguments.
+            let script =
+                format!(r#". {KUBEADM_FLAGS} && eval exec kubelet '"$@"' "$KUBELET_KUBEADM_ARGS""#);
             let own = [
-                format!("--provider-id={}", spec.provider_id()),
+                format!("--provider-id={}", spec.provider_id),
                 format!("--node-ip={}", spec.address),
             ];
             kubelet = Some(

@@ -9,7 +9,7 @@ mod mounts;
 
 use std::{
     fs,
-    net::Ipv4Addr,
+    net::{Ipv4Addr, SocketAddr},
     path::{Path, PathBuf},
     process::Command,
 };
@@ -41,17 +41,15 @@ const NAMESPACES: CloneFlags = CloneFlags::CLONE_NEWUTS
 pub struct Spec {
     pub order: Order,
     pub instance_id: String,
+    pub provider_id: String,
     pub address: Ipv4Addr,
+    pub endpoint: SocketAddr,
     pub cgroups: Vec<PathBuf>,
 }
 
 impl Spec {
     pub fn read(root: &Path) -> anyhow::Result<Self> {
         Ok(serde_json::from_slice(&fs::read(root.join(SPEC))?)?)
-    }
-
-    pub fn provider_id(&self) -> String {
-        format!("local:///{}", self.instance_id)
     }
 }
 

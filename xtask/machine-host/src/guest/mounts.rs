@@ -44,8 +44,9 @@ pub fn enter_root() -> anyhow::Result<()> {
     bind("root", "root")?;
     // Writable, as the kubelet creates /usr/libexec/kubernetes.
     overlay("image/usr:/usr", "root/usr")?;
-    bind_read_only("image/bin", "root/opt/bin")?;
-    bind_read_only("image/images", "root/opt/images")?;
+    bind_read_only("release/bin", "root/opt/bin")?;
+    bind_read_only("image/images", "root/opt/images/all")?;
+    bind_read_only("release/images", "root/opt/images/control-plane")?;
     if Path::new("/etc/alternatives").exists() {
         bind_read_only("/etc/alternatives", "root/etc/alternatives")?;
     }

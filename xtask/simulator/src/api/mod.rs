@@ -41,14 +41,17 @@ struct Call {
 
 /// Serves one connection, and the port-forward that it may become, until its client ends it.
 pub async fn serve(cluster: Arc<Cluster>, link: Link) {
+    let site = link.site.clone();
     let Ok(stream) = cluster.api_tls.accept(link).await else { return };
     let tunnels = TaskTracker::new();
     let service = service_fn(|request| {
         let answer = route(cluster.clone(), request, tunnels.clone());
-        async {
-            Ok::<_, Infallible>(
-                answer.await.unwrap_or_else(|failure| respond(failure.0, &failure.status())),
-            )
+        let date = site.now().strftime("%a, %d %b %Y %T GMT").to_string();
+        async move {
+            let mut answer =
+                answer.await.unwrap_or_else(|failure| respond(failure.0, &failure.status()));
+            answer.headers_mut().extend(date.parse().map(|date| (http::header::DATE, date)));
+            Ok::<_, Infallible>(answer)
         }
     });
     auto::Builder::new(TokioExecutor::new())

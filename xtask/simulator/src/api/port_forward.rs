@@ -25,6 +25,8 @@ const PROTOCOL: &str = "v4.channel.k8s.io";
 const DATA: u8 = 0;
 const ERRORS: u8 = 1;
 const ETCD_PORT: u16 = 2379;
+/// Nothing but the handshake is simulated there.
+const API_SERVER_PORT: u16 = 6443;
 const BUFFER_BYTES: usize = 8192;
 
 impl Call {
@@ -83,11 +85,11 @@ async fn tunnel(
         outgoing.feed(message(channel, &port.to_le_bytes())).await?;
     }
     outgoing.flush().await?;
-    let Some(member) = member else {
+    if member.is_none() && port != API_SERVER_PORT {
         let complaint = format!("error forwarding port {port}: connect: connection refused");
         outgoing.send(message(ERRORS, complaint.as_bytes())).await?;
         return Ok(outgoing.close().await?);
-    };
+    }
 
     let (near, far) = duplex(BUFFER_BYTES);
     let (mut from_etcd, mut to_etcd) = tokio::io::split(near);
@@ -108,8 +110,14 @@ async fn tunnel(
         }
         anyhow::Ok(outgoing.close().await?)
     };
+    let serve = async {
+        match member {
+            Some(member) => drop(etcd::grpc::serve(cluster, member, far).await),
+            None => drop(cluster.api_tls.accept(far).await),
+        }
+    };
     tokio::select! {
         ended = up => ended,
-        (_, ended) = async { tokio::join!(etcd::grpc::serve(cluster, member, far), down) } => ended,
+        ((), ended) = async { tokio::join!(serve, down) } => ended,
     }
 }

@@ -33,6 +33,7 @@ impl Call {
 
     /// `limit` is ignored, as the protocol allows: the first page is the whole list.
     pub(super) fn list(&self) -> Response {
+        self.cluster.state().node_lists += usize::from(self.kind.plural == "nodes");
         let (version, objects) = self.current();
         ok(&self.view().list(self.kind, version, objects))
     }

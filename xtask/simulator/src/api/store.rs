@@ -44,11 +44,19 @@ pub struct Change {
     pub after: Option<Arc<Object>>,
 }
 
-#[derive(Default)]
 pub struct Store {
     pub version: u64,
     objects: BTreeMap<Key, Arc<Object>>,
     history: VecDeque<Change>,
+}
+
+impl Default for Store {
+    /// Later clusters count from higher up, so that a watch of an earlier one lists again. With
+    /// real machines, the gap between the two sees to that.
+    fn default() -> Self {
+        let version = Timestamp::now().as_millisecond().unsigned_abs();
+        Self { version, objects: BTreeMap::new(), history: VecDeque::new() }
+    }
 }
 
 impl Store {

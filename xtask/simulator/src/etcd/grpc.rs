@@ -19,7 +19,6 @@ use super::Etcd;
 use crate::cluster::Cluster;
 
 const VERSION: &str = "3.6.5";
-const DATABASE_BYTES: i64 = 2 << 20;
 
 /// Serves one connection until it ends, or falls silent when the member stops.
 pub async fn serve(cluster: Arc<Cluster>, member: u64, stream: DuplexStream) -> anyhow::Result<()> {
@@ -59,9 +58,7 @@ impl Port {
                 Status::unavailable("etcdserver: rpc not supported for learner").into_http()
             }
             "Maintenance/Alarm" => self.call(request, alarm).await,
-            "Maintenance/Defragment" => {
-                self.call(request, |_, _, ()| Ok(PbDefragmentResponse::default())).await
-            }
+            "Maintenance/Defragment" => self.call(request, defragment).await,
             "Maintenance/MoveLeader" => self.call(request, move_leader).await,
             "Cluster/MemberList" => self.call(request, list).await,
             "Cluster/MemberRemove" => self.call(request, remove).await,
@@ -108,18 +105,26 @@ fn members(etcd: &Etcd) -> Vec<PbMember> {
 }
 
 fn status(etcd: &mut Etcd, asked: u64, (): ()) -> Result<PbStatusResponse, Status> {
+    let alarms = etcd.members.iter().filter(|member| member.no_space);
+    let alarms = alarms.map(|member| format!("memberID:{} alarm:NOSPACE ", member.id));
+    let leaderless = (!etcd.has_quorum()).then(|| "etcdserver: no leader".into());
     Ok(PbStatusResponse {
         header: header(etcd, asked),
         version: VERSION.into(),
-        db_size: DATABASE_BYTES,
-        db_size_in_use: DATABASE_BYTES,
+        db_size: etcd.member(asked)?.database_bytes,
+        db_size_in_use: etcd.member(asked)?.in_use_bytes,
         leader: etcd.leader(),
         raft_index: etcd.index,
         raft_applied_index: etcd.index,
         is_learner: etcd.member(asked)?.learner,
-        errors: (!etcd.has_quorum()).then(|| "etcdserver: no leader".into()).into_iter().collect(),
+        errors: leaderless.into_iter().chain(alarms).collect(),
         ..Default::default()
     })
+}
+
+fn defragment(etcd: &mut Etcd, asked: u64, (): ()) -> Result<PbDefragmentResponse, Status> {
+    etcd.defragment(asked);
+    Ok(PbDefragmentResponse::default())
 }
 
 fn alarm(etcd: &mut Etcd, asked: u64, request: PbAlarmRequest) -> Result<PbAlarmResponse, Status> {

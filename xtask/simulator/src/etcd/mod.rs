@@ -2,6 +2,7 @@
 
 pub mod grpc;
 
+use hosts::Faults;
 use tonic::Status;
 
 pub struct Etcd {
@@ -21,7 +22,12 @@ pub struct Member {
     pub learner: bool,
     pub running: bool,
     pub no_space: bool,
+    pub database_bytes: i64,
+    pub in_use_bytes: i64,
 }
+
+const SMALL: i64 = 2 << 20;
+const QUOTA: i64 = 2 << 30;
 
 fn not_found() -> Status {
     Status::not_found("etcdserver: member not found")
@@ -82,8 +88,20 @@ impl Etcd {
         self.change(id, |member| member.running = false);
     }
 
-    pub fn run_out_of_space(&mut self, id: u64) {
-        self.change(id, |member| member.no_space = true);
+    pub fn fill(&mut self, id: u64, &Faults { no_space, fragmented, .. }: &Faults) {
+        self.change(id, |member| {
+            member.no_space |= no_space;
+            (member.database_bytes, member.in_use_bytes) = match (no_space, fragmented) {
+                (true, true) => (QUOTA, SMALL),
+                (true, false) => (QUOTA, QUOTA),
+                (false, true) => (QUOTA / 10 * 9, SMALL),
+                (false, false) => (SMALL, SMALL),
+            }
+        });
+    }
+
+    pub fn defragment(&mut self, id: u64) {
+        self.change(id, |member| member.database_bytes = member.in_use_bytes);
     }
 
     pub fn disarm(&mut self, id: u64) {
@@ -138,6 +156,8 @@ impl Etcd {
             learner: true,
             running: false,
             no_space: false,
+            database_bytes: SMALL,
+            in_use_bytes: SMALL,
         });
         id
     }

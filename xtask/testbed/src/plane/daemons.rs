@@ -3,6 +3,7 @@
 use std::{fs, path::PathBuf};
 
 use anyhow::Context;
+use cloud::KEYSTONE;
 use futures::future::try_join_all;
 use k8s_openapi::api::{
     authentication::v1::{TokenRequest, TokenRequestSpec},
@@ -13,9 +14,10 @@ use kube::{
     api::{Patch, PatchParams, PostParams},
 };
 use nix::sys::signal::Signal;
-use serde_json::json;
+use serde_json::{Value, json};
 use slipway_api::names::{DIRECTORY, NAMESPACE};
 use slipway_kubeadm::pki::YEAR;
+use slipway_peer::{AUDIENCE, Credentials, Dialer};
 
 use super::{Plane, folder::write_private, http_get, server};
 use crate::built;
@@ -36,6 +38,13 @@ subjects: [{kind: ServiceAccount, name: local-provider, namespace: slipway-syste
 const GRPC_PORTS: u16 = 27000;
 const ADMIN_PORTS: u16 = 28000;
 
+/// The sum of a metric's series, in Prometheus's text format.
+pub fn sum_of(metrics: &str, name: &str) -> anyhow::Result<f64> {
+    let series = metrics.lines().filter(|line| line.split([' ', '{']).next() == Some(name));
+    let values = series.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok());
+    values.reduce(|a, b| a + b).with_context(|| format!("there is no metric {name}"))
+}
+
 impl Plane {
     /// The gRPC addresses of a daemon's replicas, separated by commas.
     pub fn addresses(&self, daemon: &str) -> String {
@@ -48,6 +57,11 @@ impl Plane {
     /// Reads `/readyz` or `/metrics` of one replica.
     pub async fn admin(&self, daemon: &str, replica: u16, path: &str) -> anyhow::Result<String> {
         http_get(&format!("http://{}{path}", self.listener(ADMIN_PORTS, daemon, replica))).await
+    }
+
+    /// The sum of a metric's series on one replica.
+    pub async fn metric(&self, daemon: &str, replica: u16, name: &str) -> anyhow::Result<f64> {
+        sum_of(&self.admin(daemon, replica, "/metrics").await?, name)
     }
 
     /// A token of a ServiceAccount, for the given audiences or else the API server's own.
@@ -81,9 +95,14 @@ impl Plane {
             return process.ready(async || Ok(())).await;
         }
         if process.pid().is_none() {
-            process.ensure(
-                server(built(daemon)).arg("--config").arg(self.configure(daemon, replica).await?),
-            )?;
+            let mut command = server(built(daemon));
+            command.arg("--config").arg(self.configure(daemon, replica).await?);
+            command.env("HOME", self.state.join("data"));
+            if let Some(cloud) = self.cloud() {
+                // So the example manifest can name Keystone without knowing its address.
+                command.env("HTTP_PROXY", cloud.root(KEYSTONE)).env("NO_PROXY", "127.0.0.0/8");
+            }
+            process.ensure(&mut command)?;
         }
         process.ready(async || self.admin(daemon, replica, "/readyz").await.map(drop)).await
     }
@@ -91,6 +110,26 @@ impl Plane {
     /// Restarts a daemon so that it reaches the API server through a proxy at `url`.
     pub async fn detour(&mut self, daemon: &'static str, url: String) -> anyhow::Result<()> {
         self.detours.insert(daemon, url);
+        self.restart(daemon).await
+    }
+
+    /// Restarts a daemon with these sections of its own in its configuration.
+    pub async fn reconfigure(
+        &mut self,
+        daemon: &'static str,
+        sections: Value,
+    ) -> anyhow::Result<()> {
+        self.sections.insert(daemon, sections);
+        self.restart(daemon).await
+    }
+
+    /// The way to a daemon's replicas, for a caller who may do anything.
+    pub async fn dialer(&self, daemon: &str) -> anyhow::Result<Dialer> {
+        let token = Credentials::Token(self.token(NAMESPACE, PROVIDER, &[AUDIENCE]).await?);
+        Ok(Dialer::new(&self.addresses(daemon), self.authority()?.certificate.as_bytes(), token)?)
+    }
+
+    async fn restart(&self, daemon: &str) -> anyhow::Result<()> {
         for replica in 0..if daemon == PROVIDER { 1 } else { self.settings.replicas } {
             let process = self.process(&format!("{daemon}-{replica}"));
             process.signal(Signal::SIGTERM)?;
@@ -182,10 +221,7 @@ impl Plane {
             ("traces", json!({"endpoint": self.otlp_url()})),
         ];
         if daemon == "machine-reconciler" {
-            write_private(
-                &file("token"),
-                &self.token(NAMESPACE, daemon, &[slipway_peer::AUDIENCE]).await?,
-            )?;
+            write_private(&file("token"), &self.token(NAMESPACE, daemon, &[AUDIENCE]).await?)?;
             sections.push((
                 "peers",
                 json!({
@@ -197,10 +233,9 @@ impl Plane {
                 }),
             ));
         }
-        fs::write(
-            file("toml"),
-            toml::to_string(&sections.into_iter().collect::<serde_json::Value>())?,
-        )?;
+        let own = self.sections.get(daemon).and_then(Value::as_object).into_iter().flatten();
+        sections.extend(own.map(|(name, keys)| (name.as_str(), keys.clone())));
+        fs::write(file("toml"), toml::to_string(&sections.into_iter().collect::<Value>())?)?;
         Ok(file("toml"))
     }
 }

@@ -44,6 +44,7 @@ pub fn open(state: &Path, options: Options) -> anyhow::Result<(PathBuf, File, Se
             address,
             replicas: options.replicas.unwrap_or(1),
             simulated: options.simulated,
+            openstack: options.openstack,
         };
         fs::write(state.join(SETTINGS), serde_json::to_vec_pretty(&settings)?)?;
     }
@@ -51,6 +52,10 @@ pub fn open(state: &Path, options: Options) -> anyhow::Result<(PathBuf, File, Se
     ensure!(
         settings.simulated || !options.simulated,
         "the plane is up with real machines: take it down to change that"
+    );
+    ensure!(
+        settings.openstack || !options.openstack,
+        "the plane is up without OpenStack: take it down to change that"
     );
     ensure!(
         options.replicas.is_none_or(|replicas| replicas == settings.replicas),
@@ -101,6 +106,11 @@ pub fn write_private(path: &Path, content: &str) -> anyhow::Result<()> {
     Ok(file.write_all(content.as_bytes())?)
 }
 
+/// As one word for a shell.
+pub fn quoted(path: &Path) -> String {
+    format!("'{}'", path.display().to_string().replace('\'', r"'\''"))
+}
+
 pub fn write_environment(plane: &Plane) -> anyhow::Result<()> {
     let programs = [
         KUBECTL.program("kubectl"),
@@ -114,8 +124,7 @@ pub fn write_environment(plane: &Plane) -> anyhow::Result<()> {
         fs::remove_file(&link).ok();
         symlink(program, link)?;
     }
-    let quoted =
-        |name| format!("'{}'", plane.state.join(name).display().to_string().replace('\'', r"'\''"));
+    let quoted = |name| quoted(&plane.state.join(name));
     let script = format!(
         "export KUBECONFIG={}\nexport KUBECACHEDIR={}\nexport JAEGER_URL={}\nexport PATH={}:\"$PATH\"\n",
         quoted("kubeconfig"),

@@ -34,12 +34,14 @@ pub fn write_credentials(state: &Path, address: Ipv4Addr) -> anyhow::Result<()> 
         return Ok(());
     }
     let (now, host) = (SystemTime::now(), address.to_string());
-    let ca = KeyPair::generate(Purpose::Ca, now)?;
+    let ca = KeyPair::generate(Purpose::Ca, &Default::default(), now)?;
     let serving =
         ca.issue(&Subject { name: "testbed", group: None, hosts: &[&host], valid_for: YEAR }, now)?;
-    for (name, pair) in
-        [("ca", &ca), ("server", &serving), ("sa", &KeyPair::generate(Purpose::Sa, now)?)]
-    {
+    for (name, pair) in [
+        ("ca", &ca),
+        ("server", &serving),
+        ("sa", &KeyPair::generate(Purpose::Sa, &Default::default(), now)?),
+    ] {
         write_private(&state.join(format!("pki/{name}.crt")), &pair.certificate)?;
         write_private(&state.join(format!("pki/{name}.key")), &pair.key)?;
     }

@@ -4,6 +4,7 @@ mod backend;
 mod daemons;
 mod folder;
 mod kubernetes;
+mod openstack;
 mod tracing;
 
 use std::{
@@ -21,7 +22,7 @@ use tools::{ETCD, HELM, JAEGER, KUBECTL, KUBERNETES_SERVER};
 
 use crate::{Process, built};
 
-pub use daemons::{DAEMONS, PROVIDER};
+pub use daemons::{DAEMONS, PROVIDER, sum_of};
 pub use kubernetes::Writes;
 
 /// What is chosen when a plane first comes up. Left out later, it stays as it was.
@@ -33,6 +34,9 @@ pub struct Options {
     /// Simulate the machines, which takes seconds and needs no root
     #[arg(long)]
     pub simulated: bool,
+    /// Also start real OpenStack services, whose servers boot as local machines
+    #[arg(long)]
+    pub openstack: bool,
 }
 
 /// Stored in the state folder.
@@ -42,6 +46,8 @@ struct Settings {
     address: Ipv4Addr,
     replicas: u16,
     simulated: bool,
+    #[serde(default)]
+    openstack: bool,
 }
 
 #[derive(Clone)]
@@ -52,6 +58,8 @@ pub struct Plane {
     settings: Settings,
     /// For a daemon, the URL by which it is to reach the API server instead.
     detours: HashMap<&'static str, String>,
+    /// For a daemon, more sections of its configuration.
+    sections: HashMap<&'static str, serde_json::Value>,
 }
 
 impl Plane {
@@ -67,14 +75,20 @@ impl Plane {
             plane.start_tracing(),
             plane.start_backend(image.as_deref())
         )?;
-        plane.start_daemons().await?;
+        tokio::try_join!(plane.start_daemons(), plane.confine_endpoints(), plane.start_cloud())?;
         Ok(plane)
     }
 
     /// A plane that is up already.
     pub async fn attach(state: &Path) -> anyhow::Result<Self> {
         let (kube, settings) = (client(&state.join("kubeconfig")).await?, folder::settings(state)?);
-        Ok(Self { state: state.canonicalize()?, kube, settings, detours: HashMap::new() })
+        Ok(Self {
+            state: state.canonicalize()?,
+            kube,
+            settings,
+            detours: HashMap::new(),
+            sections: HashMap::new(),
+        })
     }
 
     pub fn is_simulated(&self) -> bool {

@@ -1,0 +1,44 @@
+"""Runs one OpenStack service in the current folder: `serve.py NAME HOST PORT`."""
+
+import functools
+import os
+import sys
+import threading
+import traceback
+
+import confine
+import services
+import sqlite
+from cheroot.server import HTTPConnection, HTTPRequest
+from cheroot.ssl.builtin import BuiltinSSLAdapter
+from cheroot.wsgi import Server
+
+# Keystone also answers here, with a certificate that only a CA bundle makes acceptable.
+TLS_PORT = 5443
+
+
+def main(name: str, host: str, port: str) -> None:
+    confine.to_loopback()
+    sqlite.queue_writers()
+    application = services.start(name)
+
+    # A request for the example manifest's auth_url is one to a proxy, and names a whole URL.
+    HTTPConnection.RequestHandlerClass = functools.partial(HTTPRequest, strict_mode=False)
+
+    def listen(port: int) -> Server:
+        return Server((host, port), application, numthreads=24, request_queue_size=256)
+
+    if name == "keystone":
+        secure = listen(TLS_PORT)
+        secure.ssl_adapter = BuiltinSSLAdapter("server.crt", "server.key")
+        threading.Thread(target=secure.start, daemon=True).start()
+    listen(int(port)).start()
+
+
+if __name__ == "__main__":
+    try:
+        main(*sys.argv[1:])
+    except Exception:  # noqa: BLE001
+        traceback.print_exc()
+        # Threads that have started would keep it alive.
+        os._exit(1)
