@@ -14,7 +14,7 @@ stringData:
         auth:
           auth_url: http://keystone.test/v3
           username: demo
-          password: password
+          password: test-cloud-password
           project_name: demo
           user_domain_name: Default
 ---

@@ -1,7 +1,25 @@
 //! Slipway's gRPC APIs, generated from the files under `slipway/`.
 
+use std::collections::BTreeSet;
+
+use prost::Message;
+use prost_types::FileDescriptorSet;
+
 /// All of the APIs, encoded as a `FileDescriptorSet` for server reflection.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// Each method of those APIs, as `package.Service/Method`.
+pub fn methods() -> BTreeSet<String> {
+    let files = FileDescriptorSet::decode(DESCRIPTORS).expect("the build has encoded it");
+    let mut methods = BTreeSet::new();
+    for file in &files.file {
+        for service in &file.service {
+            let prefix = format!("{}.{}", file.package(), service.name());
+            methods.extend(service.method.iter().map(|it| format!("{prefix}/{}", it.name())));
+        }
+    }
+    methods
+}
 
 /// `slipway.etcd.v1`, served by etcd-proxy.
 pub mod etcd {

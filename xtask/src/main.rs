@@ -11,8 +11,8 @@ use std::{
 
 fn main() -> io::Result<ExitCode> {
     let command = env::args().nth(1).unwrap_or_default();
-    let (profile, folder) =
-        if command == "bench" { ("release", "../release") } else { ("dev", ".") };
+    let is_optimised = ["bench", "image", "dist"].contains(&command.as_str());
+    let (profile, folder) = if is_optimised { ("release", "../release") } else { ("dev", ".") };
     let testbed = env::current_exe()?.with_file_name(folder).join("testbed");
     // Taking a plane down must work while the code does not compile.
     let only_stopping = command == "down" && testbed.exists();

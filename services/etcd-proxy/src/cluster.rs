@@ -9,6 +9,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 use tonic::Status;
+use tracing::{Instrument, Span, info_span};
 
 use crate::{
     connection::Connection, ending::Ending, limits::Quota, route::Route, settings::Timeouts,
@@ -51,7 +52,7 @@ impl Cluster {
     /// Makes a call on the shared connection to the member on `node`, dialling it if need be.
     pub async fn call<T, F>(
         &self,
-        node: &str,
+        (action, node): (&str, &str),
         patience: Duration,
         work: impl FnOnce(etcd_client::Client) -> F,
     ) -> Result<T, Status>
@@ -61,10 +62,13 @@ impl Cluster {
         let cell = self.cell(node);
         let dial = async || {
             self.rearranged.notify_one();
-            Box::pin(Connection::dial(&self.route, node, self.connections.take()?)).await
+            let dialling = Connection::dial(&self.route, node, self.connections.take()?);
+            Box::pin(dialling).instrument(span("port-forward", node)).await
         };
-        let called =
-            within(patience, async { cell.get_or_try_init(dial).await?.call(work).await }).await;
+        let span = span(action, node);
+        let calling = async { cell.get_or_try_init(dial).await?.call(work).await };
+        let called = within(patience, calling).instrument(span.clone()).await;
+        let called = called.inspect_err(|cause| slipway_trace::fail(&span, cause.message()));
         // The next call gets a new connection, and perhaps another API server with it.
         if called.is_err() && cell.initialized() {
             self.shared.lock().retain(|_, shared| !Arc::ptr_eq(&shared.cell, &cell));
@@ -97,5 +101,15 @@ impl Cluster {
         let mut shared = self.shared.lock();
         shared.retain(|node, shared| left(node, shared).is_some());
         shared.iter().map(|(node, shared)| left(node, shared).unwrap_or_default()).min()
+    }
+}
+
+/// None unless the call that it is made for has one.
+fn span(action: &str, node: &str) -> Span {
+    let call = Span::current();
+    if call.is_none() {
+        call
+    } else {
+        info_span!("etcd", otel.name = format!("etcd {action}"), node)
     }
 }

@@ -68,7 +68,7 @@ impl Cluster {
         };
         // After a failure the member may still be at it, so the turn is left to run out.
         let defragment = async |mut etcd: etcd_client::Client| etcd.defragment().await;
-        self.ending.bound(self.call(&node, patience, defragment)).await?;
+        self.ending.bound(self.call(("defragment", &node), patience, defragment)).await?;
         loop {
             let mut turn = Turn::read(&management, &self.key, DEFRAGMENTING).await?;
             if turn.value != ours || turn.replace(None).await? {
@@ -92,6 +92,6 @@ impl Cluster {
             }
             Ok(ids)
         };
-        self.call(&any_voter(&members)?.node, self.timeouts.member, disarm).await
+        self.call(("disarm", &any_voter(&members)?.node), self.timeouts.member, disarm).await
     }
 }

@@ -49,7 +49,7 @@ impl Cluster {
         let mut failure = Status::failed_precondition("no candidate is a healthy voter");
         for &&Member { id, .. } in heirs {
             let transfer = async move |mut etcd: etcd_client::Client| etcd.move_leader(id).await;
-            match self.call(&leader.node, self.timeouts.member, transfer).await {
+            match self.call(("move leader", &leader.node), self.timeouts.member, transfer).await {
                 Ok(_) => return Ok(id),
                 Err(cause) => failure = cause,
             }
@@ -99,7 +99,7 @@ impl Cluster {
             self.hand_over(leader, &stays).await?;
         }
         let remove = async move |mut etcd: etcd_client::Client| etcd.member_remove(id).await;
-        self.call(&through.node, self.timeouts.member, remove).await?;
+        self.call(("remove member", &through.node), self.timeouts.member, remove).await?;
         self.shared
             .lock()
             .retain(|node, _| !members.iter().any(|it| it.id == id && it.node == *node));
@@ -117,6 +117,6 @@ impl Cluster {
             etcd.alarm(AlarmAction::Get, AlarmType::None, None).await?;
             Ok(etcd.member_list().await?.members().iter().map(etcd_client::Member::id).collect())
         };
-        self.call(&through.node, self.timeouts.member, list).await
+        self.call(("list members", &through.node), self.timeouts.member, list).await
     }
 }

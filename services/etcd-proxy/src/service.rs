@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use etcd_client::AlarmType;
 use slipway_controller::Key;
-use slipway_daemon::{Access, Outlet, Permission, Stream, Streams};
+use slipway_daemon::{Access, Outlet, Permission, Permit, Stream, Streams};
 use slipway_proto::etcd::{etcd_service_server::EtcdService, *};
 use tonic::{Extensions, Request, Response, Status, Streaming};
 use tracing::info;
@@ -34,17 +34,17 @@ impl Service {
         (permission, action): (Permission, &str),
         namespace: String,
         name: String,
-    ) -> Result<Arc<Cluster>, Status> {
-        let caller = self.access.require(call, permission, &namespace, &name).await?;
+    ) -> Result<(Arc<Cluster>, Permit), Status> {
+        let permit = self.access.require(call, permission, &namespace, &name).await?;
         if permission != READ_MEMBERS {
-            info!(namespace, cluster = name, caller, action, "was asked");
+            info!(namespace, cluster = name, caller = permit.caller(), action, "was asked");
         }
-        self.fleet.cluster(Key { namespace, name }).await
+        Ok((self.fleet.cluster(Key { namespace, name }).await?, permit))
     }
 
     fn stream<T, F>(
         &self,
-        cluster: Arc<Cluster>,
+        (cluster, permit): (Arc<Cluster>, Permit),
         work: impl FnOnce(Arc<Cluster>, Outlet<T>) -> F,
     ) -> Answer<Stream<T>>
     where
@@ -52,13 +52,13 @@ impl Service {
         F: Future<Output = Result<(), Status>> + Send + 'static,
     {
         let (place, ending) = (cluster.streams.take()?, cluster.ending.clone());
-        Ok(self.streams.open(|outlet| {
+        self.streams.open(permit, |outlet| {
             let work = work(cluster, outlet);
             async move {
                 let _place = place;
                 ending.bound(work).await
             }
-        }))
+        })
     }
 }
 
@@ -85,7 +85,7 @@ impl EtcdService for Service {
 
     async fn list_members(&self, call: Request<ListMembersRequest>) -> Answer<ListMembersResponse> {
         let (_, call, ListMembersRequest { namespace, cluster, brief }) = call.into_parts();
-        let cluster = self.admit(&call, (READ_MEMBERS, "list"), namespace, cluster).await?;
+        let (cluster, _) = self.admit(&call, (READ_MEMBERS, "list"), namespace, cluster).await?;
         let depth = if brief { Depth::Brief } else { Depth::Everyone };
         Ok(ListMembersResponse { members: cluster.ending.bound(cluster.survey(depth)).await? }
             .into())
@@ -102,7 +102,7 @@ impl EtcdService for Service {
     async fn move_leader(&self, call: Request<MoveLeaderRequest>) -> Answer<MoveLeaderResponse> {
         let (_, call, MoveLeaderRequest { namespace, cluster, from, candidates }) =
             call.into_parts();
-        let cluster =
+        let (cluster, _) =
             self.admit(&call, (CHANGE_MEMBERS, "move the leader"), namespace, cluster).await?;
         let leader = cluster.ending.bound(cluster.move_leader(from, &candidates)).await?;
         Ok(MoveLeaderResponse { leader }.into())
@@ -117,16 +117,17 @@ impl EtcdService for Service {
             return Err(Status::invalid_argument("member_id is not set"));
         }
         let action = format!("remove member {member_id:x}");
-        let cluster = self.admit(&call, (CHANGE_MEMBERS, &action), namespace, cluster).await?;
+        let (cluster, _) = self.admit(&call, (CHANGE_MEMBERS, &action), namespace, cluster).await?;
         cluster.ending.bound(cluster.remove_member(&self.fleet.management, member_id)).await?;
         Ok(RemoveMemberResponse {}.into())
     }
 
     async fn defragment(&self, call: Request<DefragmentRequest>) -> Answer<Self::DefragmentStream> {
         let (_, call, DefragmentRequest { namespace, cluster, member_ids }) = call.into_parts();
-        let cluster = self.admit(&call, (CHANGE_MEMBERS, "defragment"), namespace, cluster).await?;
+        let admitted =
+            self.admit(&call, (CHANGE_MEMBERS, "defragment"), namespace, cluster).await?;
         let management = self.fleet.management.clone();
-        self.stream(cluster, |cluster, progress| async move {
+        self.stream(admitted, |cluster, progress| async move {
             cluster.defragment(&management, &member_ids, progress).await
         })
     }
@@ -137,23 +138,24 @@ impl EtcdService for Service {
         let alarm =
             alarm.ok_or_else(|| Status::invalid_argument("alarm must be NOSPACE or CORRUPT"))?;
         let action = format!("disarm {}", alarm.as_str_name());
-        let cluster = self.admit(&call, (CHANGE_MEMBERS, &action), namespace, cluster).await?;
+        let (cluster, _) = self.admit(&call, (CHANGE_MEMBERS, &action), namespace, cluster).await?;
         Ok(DisarmAlarmResponse { member_ids: cluster.ending.bound(cluster.disarm(alarm)).await? }
             .into())
     }
 
     async fn snapshot(&self, call: Request<SnapshotRequest>) -> Answer<Self::SnapshotStream> {
         let (_, call, SnapshotRequest { namespace, cluster }) = call.into_parts();
-        let cluster = self.admit(&call, (READ_DATA, "take a snapshot"), namespace, cluster).await?;
-        self.stream(cluster, |cluster, parts| async move { cluster.snapshot(parts).await })
+        let admitted =
+            self.admit(&call, (READ_DATA, "take a snapshot"), namespace, cluster).await?;
+        self.stream(admitted, |cluster, parts| async move { cluster.snapshot(parts).await })
     }
 
     async fn tunnel(&self, call: Request<Streaming<TunnelRequest>>) -> Answer<Self::TunnelStream> {
         let (_, call, mut requests) = call.into_parts();
         let TunnelRequest { namespace, cluster, data } =
             requests.message().await?.unwrap_or_default();
-        let cluster = self.admit(&call, (TUNNEL, "open a tunnel"), namespace, cluster).await?;
-        self.stream(cluster, |cluster, responses| async move {
+        let admitted = self.admit(&call, (TUNNEL, "open a tunnel"), namespace, cluster).await?;
+        self.stream(admitted, |cluster, responses| async move {
             cluster.tunnel(data, requests, responses).await
         })
     }

@@ -3,7 +3,6 @@
 use futures::future::join_all;
 use slipway_proto::etcd::Member;
 use tonic::{Code, Status};
-use tracing::{Instrument, Span, info_span};
 
 use crate::{
     cluster::{Cluster, within},
@@ -72,7 +71,7 @@ impl Cluster {
         nodes: impl Iterator<Item = &String>,
     ) -> Result<(), Status> {
         let nodes: Vec<_> = nodes.filter(|&node| !answers.contains_key(node)).cloned().collect();
-        let asked = join_all(nodes.iter().map(|node| self.ask(node).instrument(span(node)))).await;
+        let asked = join_all(nodes.iter().map(|node| self.ask(node))).await;
         for (node, answer) in nodes.into_iter().zip(asked) {
             match answer {
                 Err(refusal) if refusal.code() == Code::ResourceExhausted => return Err(refusal),
@@ -86,12 +85,12 @@ impl Cluster {
     async fn ask(&self, node: &str) -> Result<Answer, Status> {
         let mut patience = self.timeouts.member;
         if self.is_connected(node) {
-            if let Ok(answer) = self.call(node, patience / 4, ask).await {
+            if let Ok(answer) = self.call(("status", node), patience / 4, ask).await {
                 return Ok(answer);
             }
             patience -= patience / 4;
         }
-        self.call(node, patience, ask).await
+        self.call(("status", node), patience, ask).await
     }
 
     fn note(&self, members: Vec<Member>, answers: Answers, home: Option<String>) -> Vec<Member> {
@@ -105,9 +104,4 @@ impl Cluster {
         }
         members
     }
-}
-
-fn span(node: &str) -> Span {
-    let call = Span::current();
-    if call.is_none() { call } else { info_span!("ask member", node) }
 }

@@ -23,15 +23,13 @@ fn main() -> ExitCode {
         let leases =
             Watch::start(&daemon.kube, (), Options::grouped_by(|lease| Some(lease::group(lease))));
         let leases = leases.synced(daemon.sync_timeout).await?;
-        let (watched, readiness) = (leases.clone(), daemon.readiness.clone());
-        daemon.work("the watch on Leases", async move |stopping| {
-            readiness.ready();
-            stopping.run_until_cancelled(watched.broken()).await.map_or(Ok(()), Err)
-        });
+        let watched = leases.clone();
+        daemon.serve_until(async move { watched.broken().await });
         daemon.routes.add_service(LeaderServiceServer::new(Service {
             leases,
             sightings: Default::default(),
             access: daemon.access.clone(),
+            streams: daemon.streams(),
             stopping: daemon.stopping.clone(),
             timings: settings.election.timings(),
             replica: format!("{:016x}", rand::random::<u64>()),

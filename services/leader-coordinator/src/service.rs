@@ -2,15 +2,12 @@
 
 use std::{collections::HashMap, ops::RangeInclusive, time::Duration};
 
-use futures::{
-    StreamExt,
-    stream::{self, BoxStream},
-};
+use futures::StreamExt;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::ListParams;
 use slipway_apiserver::explain;
 use slipway_controller::{Cache, Key, Meta, Pass};
-use slipway_daemon::{Access, Permission};
+use slipway_daemon::{Access, Permission, Permit, Stream, Streams};
 use slipway_election_rules::{
     Timings,
     candidacy::{Candidacy, Entry},
@@ -19,7 +16,6 @@ use slipway_proto::leader::{
     self as proto, campaign_request::Message, leader_service_server::LeaderService,
 };
 use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tonic::{Extensions, Request, Response, Status, Streaming};
 
@@ -44,6 +40,7 @@ pub struct Service {
     pub leases: Cache<Lease>,
     pub sightings: Sightings,
     pub access: Access,
+    pub streams: Streams,
     pub stopping: CancellationToken,
     pub timings: Timings,
     /// Random for each process, so that a restarted coordinator takes no term for its own.
@@ -57,15 +54,15 @@ fn unavailable(error: kube::Error) -> Status {
 }
 
 impl Service {
-    /// Authorizes the call. Returns the Lease that it is about, and a member's group and name.
+    /// Authorizes the call. Returns also the Lease that it is about, and a member's group and name.
     async fn admit(
         &self,
         call: &Extensions,
         permission: Permission,
         election: Option<proto::Election>,
-    ) -> Result<(Election, Option<(Group, String)>), Status> {
+    ) -> Result<(Permit, Election, Option<(Group, String)>), Status> {
         let proto::Election { namespace, name, member } = election.unwrap_or_default();
-        self.access.require(call, permission, &namespace, &name).await?;
+        let permit = self.access.require(call, permission, &namespace, &name).await?;
         let is_plain = member.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit());
         if !is_plain
             || member.len() > LONGEST_MEMBER
@@ -79,17 +76,17 @@ impl Service {
         let election =
             Election { leases, key: Key { namespace, name }, group: None, lease_duration };
         if member.is_empty() {
-            return Ok((election, None));
+            return Ok((permit, election, None));
         }
         let group = Group { table: election, sightings: self.sightings.clone() };
-        Ok((group.member(&member), Some((group, member))))
+        Ok((permit, group.member(&member), Some((group, member))))
     }
 }
 
 #[tonic::async_trait]
 impl LeaderService for Service {
-    type CampaignStream = ReceiverStream<Result<proto::CampaignResponse, Status>>;
-    type ObserveStream = BoxStream<'static, Result<proto::ObserveResponse, Status>>;
+    type CampaignStream = Stream<proto::CampaignResponse>;
+    type ObserveStream = Stream<proto::ObserveResponse>;
 
     async fn campaign(
         &self,
@@ -100,7 +97,7 @@ impl LeaderService for Service {
         else {
             return Err(Status::invalid_argument("the first message must be `join`"));
         };
-        let (election, membership) = self.admit(&call, STAND, join.election).await?;
+        let (permit, election, membership) = self.admit(&call, STAND, join.election).await?;
         let session_timeout = (join.session_timeout.and_then(|timeout| timeout.try_into().ok()))
             .filter(|timeout| SESSION_TIMEOUTS.contains(timeout))
             .ok_or_else(|| {
@@ -126,19 +123,25 @@ impl LeaderService for Service {
         };
         let session =
             Session { election, membership, seat, write_timeout: self.timings.renew_deadline / 2 };
-        let (responses, stream) = mpsc::channel(16);
+        let ((responses, mut answers), ended) = (mpsc::channel(16), CancellationToken::new());
+        let requests = requests.take_until(ended.clone().cancelled_owned()).boxed();
+        let disconnect = ended.drop_guard();
+        let stream = self.streams.open(permit, async move |outlet| {
+            let _disconnect = disconnect;
+            while let Some(answer) = answers.recv().await {
+                outlet.send(answer?).await;
+            }
+            Ok(())
+        })?;
         // It outlives the stream, to end the term. A stopping coordinator releases nothing.
-        tokio::spawn(
-            self.stopping
-                .clone()
-                .run_until_cancelled_owned(session.run(candidacy, requests, responses)),
-        );
-        Ok(Response::new(stream.into()))
+        let session = session.run(candidacy, requests, responses);
+        tokio::spawn(self.stopping.clone().run_until_cancelled_owned(session));
+        Ok(stream)
     }
 
     async fn resign(&self, call: Request<proto::ResignRequest>) -> Answer<proto::ResignResponse> {
         let (_, call, body) = call.into_parts();
-        let (election, _) = self.admit(&call, STAND, body.election).await?;
+        let (_, election, _) = self.admit(&call, STAND, body.election).await?;
         // Token 0 stands for another kind of elector, whose Lease is not ours to end.
         if body.token != 0 {
             election.resign(&body.identity, body.token).await.map_err(unavailable)?;
@@ -151,7 +154,7 @@ impl LeaderService for Service {
         call: Request<proto::RebalanceRequest>,
     ) -> Answer<proto::RebalanceResponse> {
         let (_, call, body) = call.into_parts();
-        let (_, membership) = self.admit(&call, STAND, body.election).await?;
+        let (.., membership) = self.admit(&call, STAND, body.election).await?;
         let (group, member) = membership
             .ok_or_else(|| Status::invalid_argument("only a member of a group has shards"))?;
         let shards = group
@@ -169,30 +172,27 @@ impl LeaderService for Service {
         call: Request<proto::GetLeaderRequest>,
     ) -> Answer<proto::GetLeaderResponse> {
         let (_, call, body) = call.into_parts();
-        let (election, _) = self.admit(&call, READ, body.election).await?;
+        let (_, election, _) = self.admit(&call, READ, body.election).await?;
         let leader = election.read().await.map_err(unavailable)?.as_ref().map(lease::leader);
         Ok(proto::GetLeaderResponse { leader: Some(leader.unwrap_or_default()) }.into())
     }
 
     async fn observe(&self, call: Request<proto::ObserveRequest>) -> Answer<Self::ObserveStream> {
         let (_, call, body) = call.into_parts();
-        let (election, _) = self.admit(&call, READ, body.election).await?;
-        let changes = stream::unfold((election, None), async |(election, told)| {
+        let (permit, election, _) = self.admit(&call, READ, body.election).await?;
+        self.streams.open(permit, async move |changes| {
+            let mut told = None;
             loop {
                 let mut pass = Pass::default();
-                let leader = Some(
-                    election.cached(&mut pass).as_deref().map(lease::leader).unwrap_or_default(),
-                );
+                let lease = election.cached(&mut pass);
+                let leader = Some(lease.as_deref().map(lease::leader).unwrap_or_default());
                 if leader != told {
-                    return Some((
-                        Ok(proto::ObserveResponse { leader: leader.clone() }),
-                        (election, leader),
-                    ));
+                    told.clone_from(&leader);
+                    changes.send(proto::ObserveResponse { leader }).await;
                 }
                 pass.outdated().await;
             }
-        });
-        Ok(Response::new(changes.take_until(self.stopping.clone().cancelled_owned()).boxed()))
+        })
     }
 
     async fn list_elections(

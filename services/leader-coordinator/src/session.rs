@@ -6,6 +6,7 @@ use futures::{StreamExt, stream::FuturesUnordered};
 use k8s_openapi::api::coordination::v1::Lease;
 use slipway_apiserver::{explain, is_conflict};
 use slipway_controller::Pass;
+use slipway_daemon::Stream;
 use slipway_election::now;
 use slipway_election_rules::candidacy::{Candidacy, Next, Write};
 use slipway_proto::leader::{CampaignRequest, CampaignResponse, Grant, campaign_request::Message};
@@ -13,7 +14,7 @@ use tokio::{
     sync::mpsc,
     time::{sleep, timeout},
 };
-use tonic::{Status, Streaming};
+use tonic::Status;
 use tracing::{info, warn};
 
 use crate::{
@@ -47,7 +48,7 @@ impl Session {
     pub async fn run(
         self,
         candidacy: Candidacy,
-        requests: Streaming<CampaignRequest>,
+        requests: Stream<CampaignRequest>,
         responses: Responses,
     ) {
         let tending = async {
@@ -65,7 +66,7 @@ impl Session {
     async fn serve(
         &self,
         mut candidacy: Candidacy,
-        mut requests: Streaming<CampaignRequest>,
+        mut requests: Stream<CampaignRequest>,
         responses: Responses,
     ) {
         let view = |lease: &Lease| lease::view(lease, &self.seat);
@@ -175,8 +176,8 @@ impl Session {
 }
 
 /// None once the stream has ended or broken.
-async fn next_message(requests: &mut Streaming<CampaignRequest>) -> Option<Message> {
-    requests.message().await.ok()??.message
+async fn next_message(requests: &mut Stream<CampaignRequest>) -> Option<Message> {
+    requests.next().await?.ok()?.message
 }
 
 /// Only for a term's beginning. A running term goes on for as long as it can.

@@ -144,7 +144,8 @@ impl Locks {
         // By name, since a holder that has lost its labels is still running.
         let holder = world.state().grant().map(|grant| &grant.holder);
         let names = holder.into_iter().chain(request.machine()).map(|it| it.name.clone());
-        let mut names: BTreeSet<_> = names.filter(|name| slipway_daemon::is_name(name)).collect();
+        let mut names: BTreeSet<_> =
+            names.filter(|name| slipway_api::names::is_name(name)).collect();
         if world.record.is_none() {
             let cluster = Key::new(&self.namespace, &world.cluster_name);
             let suspects = self.bootstrapped.group(&mut Pass::default(), &cluster);

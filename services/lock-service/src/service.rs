@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use slipway_api::Machine;
 use slipway_apiserver::explain;
 use slipway_controller::Cache;
-use slipway_daemon::{Access, Daemon, Outlet, Permission, Stream, Streams};
+use slipway_daemon::{Access, Daemon, Outlet, Permission, Permit, Stream, Streams};
 use slipway_lock_rules::{Refusal, Request as Ask};
 use slipway_proto::lock::{lock_service_server::LockService, *};
 use tokio::sync::Semaphore;
@@ -51,14 +50,18 @@ impl Service {
         namespace: String,
         cluster: &str,
         request: &Ask,
-    ) -> Result<Locks, Status> {
+    ) -> Result<(Locks, Permit), Status> {
         let verb = match request {
             Ask::Get => "get",
             Ask::Break(..) => "delete",
             _ => "update",
         };
-        let caller = self.access.require(call, permission(verb), &namespace, cluster).await?;
-        Ok(Locks::new(&self.kube, self.bootstrapped.clone(), namespace, caller))
+        let permit = self.access.require(call, permission(verb), &namespace, cluster).await?;
+        Ok((self.locks(namespace, &permit), permit))
+    }
+
+    fn locks(&self, namespace: String, permit: &Permit) -> Locks {
+        Locks::new(&self.kube, self.bootstrapped.clone(), namespace, permit.caller().into())
     }
 
     /// Returns the lock, and the refusal or zero.
@@ -69,7 +72,7 @@ impl Service {
         cluster: String,
         request: Ask,
     ) -> Result<(Option<Lock>, i32), Status> {
-        let locks = self.admit(&call, namespace, &cluster, &request).await?;
+        let (locks, _) = self.admit(&call, namespace, &cluster, &request).await?;
         let (world, refusal) = locks.serve(&cluster, &request).await?;
         Ok((Some(messages::lock(&world)), messages::refusal(refusal)))
     }
@@ -127,14 +130,14 @@ impl LockService for Service {
     ) -> Answer<Self::AwaitAcquireStream> {
         let (_, call, AwaitAcquireRequest { namespace, cluster, machine }) = call.into_parts();
         let request = Ask::Acquire(holder(machine));
-        let locks = self.admit(&call, namespace, &cluster, &request).await?;
+        let (locks, permit) = self.admit(&call, namespace, &cluster, &request).await?;
         let place = self.waiters.clone().try_acquire_owned().map_err(|_| {
             Status::resource_exhausted(format!("{MAX_WAITERS} callers are waiting already"))
         })?;
-        Ok(self.streams.open(async move |answers| {
+        self.streams.open(permit, async move |answers| {
             let _place = place;
             wait(locks, cluster, request, answers).await
-        }))
+        })
     }
 
     async fn commit(&self, call: Request<CommitRequest>) -> Answer<CommitResponse> {
@@ -183,14 +186,15 @@ impl LockService for Service {
 
     async fn list_locks(&self, call: Request<ListLocksRequest>) -> Answer<Self::ListLocksStream> {
         let (_, call, ListLocksRequest { namespace }) = call.into_parts();
-        let caller = self.access.require_for_all(&call, permission("list"), &namespace).await?;
-        let locks =
-            Locks::new(&self.kube, self.bootstrapped.clone(), namespace, caller).all().await?;
-        let answers = stream::iter(locks).map(|(cluster, world)| ListLocksResponse {
-            cluster,
-            lock: world.as_ref().ok().map(messages::lock),
-            damage: world.err().map(|damage| explain(&damage)).unwrap_or_default(),
-        });
-        Ok(Response::new(answers.map(Ok).boxed()))
+        let permit = self.access.require_for_all(&call, permission("list"), &namespace).await?;
+        let locks = self.locks(namespace, &permit).all().await?;
+        self.streams.open(permit, async |answers| {
+            for (cluster, world) in locks {
+                let lock = world.as_ref().ok().map(messages::lock);
+                let damage = world.err().map(|damage| explain(&damage)).unwrap_or_default();
+                answers.send(ListLocksResponse { cluster, lock, damage }).await;
+            }
+            Ok(())
+        })
     }
 }

@@ -13,6 +13,7 @@ mod control_plane;
 mod credentials;
 mod deadline;
 mod deployment;
+mod events;
 mod factory;
 #[cfg(test)]
 mod fixtures;
@@ -22,6 +23,7 @@ mod health_check;
 mod inheritance;
 mod machine;
 mod naming;
+mod operation;
 mod peers;
 mod providers;
 mod reason;
@@ -37,6 +39,7 @@ mod world;
 
 use std::{process::ExitCode, sync::Arc};
 
+use slipway_controller::Journal;
 use slipway_openstack::Provider;
 
 use crate::{peers::Peers, settings::Settings, term::Member, world::World};
@@ -44,14 +47,23 @@ use crate::{peers::Peers, settings::Settings, term::Member, world::World};
 fn main() -> ExitCode {
     let about = env!("CARGO_PKG_DESCRIPTION");
     slipway_daemon::run("machine-reconciler", about, async |daemon, settings: Settings| {
-        let world =
-            World::open(&daemon.kube, Peers::connect(&settings.peers).await?, daemon.sync_timeout)
-                .await?;
+        let (peers, peers_lost) = Peers::connect(daemon, &settings.peers).await?;
+        let world = World::open(&daemon.kube, peers, daemon.sync_timeout).await?;
         let shared = (world.clusters.clone(), world.machines.clone());
         let openstack =
             Provider::open(&daemon.kube, shared, settings.openstack, daemon.sync_timeout).await?;
-        let member = Member::new(daemon, Arc::new(world), openstack, settings);
-        daemon.work("the controllers", |stopping| member.run(stopping));
+        let ((journal, events), kube) =
+            (Journal::open(&mut daemon.metrics.lock()), daemon.kube.clone());
+        let member = Member::new(daemon, Arc::new(world), openstack, settings, journal);
+        daemon.work("the controllers", async |stopping| {
+            let host = term::host();
+            tokio::select! {
+                biased;
+                error = peers_lost => Err(error),
+                outcome = member.run(stopping) => outcome,
+                never = events.run(kube, "slipway.dev/machine-reconciler", &host) => match never {},
+            }
+        });
         Ok(())
     })
 }

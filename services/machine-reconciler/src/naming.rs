@@ -50,7 +50,8 @@ impl Naming {
             let stem = &name[..name.floor_char_boundary(NAME_LIMIT - SUFFIX_LENGTH - 1)];
             name = format!("{}-{random}", stem.trim_end_matches('.'));
         }
-        match name.split('.').all(|part| slipway_daemon::is_name(part) && !part.ends_with('-')) {
+        match name.split('.').all(|part| slipway_api::names::is_name(part) && !part.ends_with('-'))
+        {
             true => Ok(name),
             false => Err(invalid(format!("gives {name:?}, which is not a DNS name"))),
         }

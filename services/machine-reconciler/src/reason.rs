@@ -107,6 +107,25 @@ pub enum Reason {
     Orphaning,
 }
 
+impl Reason {
+    /// It is no part of a cluster's ordinary life, and will hardly pass by itself.
+    pub fn is_alarming(&self) -> bool {
+        use Reason::*;
+
+        matches!(
+            self,
+            Unsupported(_)
+                | Invalid(_)
+                | NotOurs { .. }
+                | Irreplaceable(_)
+                | AmbiguousNode(_)
+                | RemediationBackingOff { .. }
+                | RemediationGivenUp { .. }
+                | TooManyUnhealthy { .. }
+        )
+    }
+}
+
 fn aside(text: &str) -> String {
     if text.is_empty() { String::new() } else { format!(": {text}") }
 }

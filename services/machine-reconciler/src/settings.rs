@@ -5,7 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::ensure;
 use http::uri::Authority;
 use serde::Deserialize;
-use slipway_api::names::NAMESPACE;
+use slipway_api::names::{NAMESPACE, is_name};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -32,17 +32,28 @@ impl Default for Bootstrap {
     }
 }
 
-/// Each daemon is given as the `host:port` of its replicas, separated by commas.
+/// Each daemon is given as its Service, or as its replicas' `host:port` with commas between.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Peers {
     pub lock_service: String,
     pub leader_coordinator: String,
     pub etcd_proxy: String,
-    /// The authority of their certificates.
-    pub ca: PathBuf,
+    /// The authority of their certificates, if it is not that of our own.
+    pub ca: Option<PathBuf>,
     /// A token for the audience `slipway.dev`.
     pub token: PathBuf,
+}
+
+impl Peers {
+    /// With their keys.
+    pub fn addresses(&self) -> [(&'static str, &str); 3] {
+        [
+            ("lock_service", &self.lock_service),
+            ("leader_coordinator", &self.leader_coordinator),
+            ("etcd_proxy", &self.etcd_proxy),
+        ]
+    }
 }
 
 /// The group in which the replicas share the clusters.
@@ -64,7 +75,7 @@ impl slipway_daemon::Settings for Settings {
         for (key, name) in [("namespace", &self.election.namespace), ("name", &self.election.name)]
         {
             ensure!(
-                slipway_daemon::is_name(name) && name.len() <= 63,
+                is_name(name) && name.len() <= 63,
                 "election.{key} ({name:?}) must be a Kubernetes name of at most 63 characters"
             );
         }
@@ -78,12 +89,7 @@ impl slipway_daemon::Settings for Settings {
             (1..=3600).contains(&interval.as_secs()),
             "openstack.interval ({interval:?}) must be from 1s to 1h"
         );
-        let Peers { lock_service, leader_coordinator, etcd_proxy, .. } = &self.peers;
-        for (key, list) in [
-            ("lock_service", lock_service),
-            ("leader_coordinator", leader_coordinator),
-            ("etcd_proxy", etcd_proxy),
-        ] {
+        for (key, list) in self.peers.addresses() {
             let is_address = |text: &str| {
                 text.trim()
                     .parse::<Authority>()

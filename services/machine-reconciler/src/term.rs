@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::anyhow;
 use prometheus_client::metrics::gauge::Gauge;
-use slipway_controller::{Gate, Metrics, run};
+use slipway_controller::{Gate, Journal, run};
 use slipway_daemon::{Daemon, Readiness};
 use slipway_election::{Campaign, Mandate, ShardOwner, Shards, Term};
 use slipway_openstack::Provider;
@@ -23,8 +23,13 @@ pub struct Member {
     openstack: Provider,
     settings: Settings,
     readiness: Readiness,
-    metrics: Metrics,
+    journal: Journal,
     shards: Gauge,
+}
+
+/// In a Pod, its name.
+pub fn host() -> String {
+    std::env::var("HOSTNAME").unwrap_or_else(|_| "machine-reconciler".into())
 }
 
 /// The member within one term.
@@ -39,6 +44,7 @@ impl Member {
         world: Arc<World>,
         openstack: Provider,
         settings: Settings,
+        journal: Journal,
     ) -> Self {
         let (mut registry, shards) = (daemon.metrics.lock(), Gauge::default());
         registry.register(
@@ -46,14 +52,7 @@ impl Member {
             "How many of the 256 shards this replica works on",
             shards.clone(),
         );
-        Self {
-            world,
-            openstack,
-            settings,
-            readiness: daemon.readiness.clone(),
-            metrics: Metrics::register(&mut registry),
-            shards,
-        }
+        Self { world, openstack, settings, readiness: daemon.readiness.clone(), journal, shards }
     }
 
     pub async fn run(self, stopping: CancellationToken) -> anyhow::Result<()> {
@@ -79,7 +78,6 @@ impl Member {
 
     async fn join(&self) -> anyhow::Result<Term> {
         let Election { namespace, name } = &self.settings.election;
-        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| name.clone());
         let waiting = "waiting for a term from leader-coordinator";
         self.readiness.not_ready(waiting);
         let report = |trouble: Option<&str>| {
@@ -89,7 +87,7 @@ impl Member {
                 warn!(reason, "not ready");
             }
         };
-        let term = Campaign::join_group(&self.world.peers.coordinators, namespace, name, &host)
+        let term = Campaign::join_group(&self.world.peers.coordinators, namespace, name, &host())
             .win(report)
             .await;
         term.map_err(|refusal| anyhow!("leader-coordinator: {refusal}"))
@@ -101,23 +99,23 @@ impl Member {
         let owner = Owner { member: self, gate: Gate::new(move || current.is_current()) };
         *world.mandate.lock() = Some(mandate.clone());
         self.readiness.ready();
-        let (gate, metrics) = (|| owner.gate.clone(), || self.metrics.clone());
+        let (gate, journal) = (|| owner.gate.clone(), || self.journal.clone());
         let controllers = async {
             tokio::join!(
-                run(cluster::Clusters(world.clone()), gate(), metrics()),
-                run(machine::Machines(world.clone()), gate(), metrics()),
+                run(cluster::Clusters(world.clone()), gate(), journal()),
+                run(machine::Machines(world.clone()), gate(), journal()),
                 run(
                     bootstrap::Configs::new(world.clone(), self.settings.bootstrap),
                     gate(),
-                    metrics()
+                    journal()
                 ),
-                run(control_plane::ControlPlanes(world.clone()), gate(), metrics()),
-                run(deployment::Deployments(world.clone()), gate(), metrics()),
-                run(health_check::HealthChecks(world.clone()), gate(), metrics()),
-                run(resource_set::ResourceSets(world.clone()), gate(), metrics()),
-                run(binding::Bindings(world.clone()), gate(), metrics()),
-                run(set::Sets(world.clone()), gate(), metrics()),
-                self.openstack.run(gate(), metrics()),
+                run(control_plane::ControlPlanes(world.clone()), gate(), journal()),
+                run(deployment::Deployments(world.clone()), gate(), journal()),
+                run(health_check::HealthChecks(world.clone()), gate(), journal()),
+                run(resource_set::ResourceSets(world.clone()), gate(), journal()),
+                run(binding::Bindings(world.clone()), gate(), journal()),
+                run(set::Sets(world.clone()), gate(), journal()),
+                self.openstack.run(gate(), journal()),
             )
         };
         let serving = async {

@@ -11,9 +11,7 @@ use serde_json::json;
 use slipway_api::{
     Cluster, ClusterResourceSet, ClusterResourceSetBinding, KubeadmConfig, KubeadmControlPlane,
     Machine, MachineDeployment, MachineDrainRule, MachineHealthCheck, MachineSet,
-    conditions::Condition,
-    names::{annotation, label},
-    secret::Purpose,
+    conditions::Condition, names::label, secret::Purpose,
 };
 use slipway_apiserver::is_conflict;
 use slipway_controller::{Cache, Key, Kind, Meta, Options, Pass, Watch, try_all};
@@ -229,11 +227,6 @@ pub fn shard(object: &impl Resource, cluster: Option<&str>) -> u8 {
         namespace.as_deref().unwrap_or_default(),
         cluster.or(name.as_deref()).unwrap_or_default(),
     )
-}
-
-/// The trace of a cluster's objects.
-pub fn trace(cluster: Option<&Cluster>) -> Option<&str> {
-    cluster?.annotation(annotation::TRACE)
 }
 
 /// The objects of a group that `owner` owns.

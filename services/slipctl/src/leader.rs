@@ -12,7 +12,7 @@ use crate::{
 };
 
 pub async fn list(daemons: &Daemons, namespace: String, output: Output) -> anyhow::Result<String> {
-    let mut coordinator = LeaderServiceClient::new(daemons.connect("leader-coordinator")?);
+    let mut coordinator = LeaderServiceClient::new(daemons.connect("leader-coordinator").await?);
     let answer = coordinator.list_elections(ListElectionsRequest { namespace }).await;
     let leaders = answer.map_err(failed("leader-coordinator"))?.into_inner().leaders;
     let token = |leader: &Leader| Some(leader.token).filter(|&token| token != 0);

@@ -5,10 +5,13 @@ use std::time::SystemTime;
 use anyhow::{bail, ensure};
 use futures::TryStreamExt;
 use serde_json::{Value, json};
-use slipway_peer::Peer;
 use slipway_proto::lock::{lock_service_client::LockServiceClient, *};
 
-use crate::{Output, daemons::failed, table::table};
+use crate::{
+    Output,
+    daemons::{Peer, failed},
+    table::table,
+};
 
 pub const DAEMON: &str = "lock-service";
 

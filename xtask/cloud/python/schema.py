@@ -27,7 +27,7 @@ MANAGE = {
     "keystone": [
         "db_sync",
         f"fernet_setup --keystone-user {os.getuid()} --keystone-group {os.getgid()}",
-        "bootstrap --bootstrap-password password --bootstrap-region-id RegionOne",
+        "bootstrap --bootstrap-password test-cloud-password --bootstrap-region-id RegionOne",
     ],
     "nova": [
         "api_db sync",

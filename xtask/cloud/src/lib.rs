@@ -14,7 +14,7 @@ pub use client::Client;
 pub use install::Installation;
 
 /// Of every user.
-pub const PASSWORD: &str = "password";
+pub const PASSWORD: &str = "test-cloud-password";
 /// The project, its user, and their entry in `clouds.yaml`.
 pub const DEMO: &str = "demo";
 pub const FLAVOR: &str = "m1.medium";

@@ -162,7 +162,7 @@ async fn show(workload: &Workload, cluster: &Cluster, start: Instant) -> anyhow:
             .map_or(Ok(trace), |daemon| Err(anyhow::anyhow!("the trace has no span of {daemon}")))
     };
     let trace = eventually(30, complete).await?;
-    println!("{}", trace.url);
+    println!("{}/trace/{}", workload.plane.jaeger_url(), trace.id);
     for (service, spans) in &trace.spans {
         let names: Vec<_> = spans
             .keys()
@@ -191,6 +191,7 @@ The cluster is still running. To look around:
     source {state}/env
     kubectl get cluster-api
     kubectl --kubeconfig {state}/config/default-demo.kubeconfig get pods -A
+    slipctl status demo
     slipctl etcd members demo
 
 Jaeger is at {}, and the logs are in {state}/logs. To end it all:

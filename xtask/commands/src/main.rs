@@ -2,6 +2,7 @@
 
 mod bench;
 mod demo;
+mod dist;
 mod hypervisor;
 mod interrupt;
 mod progress;
@@ -96,8 +97,20 @@ enum Command {
     },
     /// Measure, with optimised builds
     Bench(bench::Arguments),
+    /// Build the container image, as an OCI archive in target/dist
+    Image {
+        /// Put its files into this folder instead
+        #[arg(long, value_name = "DIR")]
+        unpack: Option<PathBuf>,
+    },
+    /// Make the chart's package and an archive of the binaries, in target/dist
+    Dist,
     /// Print Slipway's CustomResourceDefinitions
-    Crds,
+    Crds {
+        /// Write them into the chart instead
+        #[arg(long)]
+        write: bool,
+    },
     #[command(hide = true)]
     Guard { state: PathBuf },
     #[command(hide = true)]
@@ -164,7 +177,10 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Race { races, seed } => interruptible(e2e::races::race(races, seed)).await,
         Command::Churn { uses, seed } => interruptible(e2e::churn::churn(uses, seed)).await,
         Command::Bench(arguments) => interruptible(bench::run(arguments)).await,
-        Command::Crds => {
+        Command::Image { unpack } => dist::image(unpack.as_deref()).await,
+        Command::Dist => dist::dist().await,
+        Command::Crds { write: true } => release::write_crds(&testbed::chart()),
+        Command::Crds { write: false } => {
             let list =
                 json!({"apiVersion": "v1", "kind": "List", "items": slipway_api::crds::all()});
             Ok(writeln!(io::stdout(), "{list:#}")?)

@@ -1,6 +1,6 @@
 //! What processes hold. Those inside a real machine are found by its cgroups.
 
-use std::{fs, net::SocketAddrV4, time::Duration};
+use std::{fs, net::SocketAddrV4, path::Path, time::Duration};
 
 use anyhow::{Context, Result};
 use nix::unistd::{Pid, geteuid};
@@ -50,6 +50,14 @@ fn sockets_to(pid: Pid, peer: SocketAddrV4) -> Result<usize> {
 /// `name` is such as `KILL`.
 pub async fn signal(pid: Pid, name: &str) -> Result<()> {
     as_root(&["sh", "-c", r#"kill -s "$0" "$1""#, name, &pid.to_string()]).await.map(drop)
+}
+
+/// Gives the machine's containerd the images in an archive.
+pub async fn import_images(machine: &Machine, archive: &Path) -> Result<()> {
+    let script =
+        r#"nsenter --target "$0" --mount --pid ctr --namespace k8s.io images import - <"$1""#;
+    let containerd = process(machine, "containerd")?.to_string();
+    as_root(&["sh", "-c", script, &containerd, &archive.to_string_lossy()]).await.map(drop)
 }
 
 async fn as_root(words: &[&str]) -> Result<String> {

@@ -25,6 +25,15 @@ pub use user_data::{CloudConfig, WriteFile};
 pub trait Backend: Send + Sync + 'static {
     /// Returns the loopback port that leads to the cluster's API servers: see [`endpoint`].
     fn create_network(&self, cluster: &str) -> impl Future<Output = anyhow::Result<u16>> + Send;
+    /// Opens the same port at the returned address, for its own machines and for the machines and
+    /// Pods of the cluster that manages it. The host has no way there.
+    fn share_network(
+        &self,
+        _cluster: &str,
+        _manager: &str,
+    ) -> impl Future<Output = anyhow::Result<Ipv4Addr>> + Send {
+        async { anyhow::bail!("only real machines run Pods") }
+    }
     fn delete_network(&self, cluster: &str) -> impl Future<Output = anyhow::Result<()>> + Send;
     fn create_machine(&self, order: Order) -> impl Future<Output = anyhow::Result<Machine>> + Send;
     fn machine(&self, id: &str) -> impl Future<Output = anyhow::Result<Option<Machine>>> + Send;

@@ -3,6 +3,7 @@
 use std::{
     fs::{self, File, Permissions},
     io,
+    net::Ipv4Addr,
     os::{
         fd::AsRawFd,
         unix::fs::{MetadataExt, PermissionsExt, chown},
@@ -28,6 +29,7 @@ const SOCKET: &str = "hosts.sock";
 #[derive(Serialize, Deserialize)]
 enum Request {
     CreateNetwork(String),
+    ShareNetwork(String, String),
     DeleteNetwork(String),
     CreateMachine(Order),
     Machine(String),
@@ -75,6 +77,9 @@ async fn answer(mut stream: UnixStream, backend: Arc<impl Backend>) -> io::Resul
     let result = match request {
         Request::CreateNetwork(cluster) => {
             backend.create_network(&cluster).await.map(|port| json!(port))
+        }
+        Request::ShareNetwork(cluster, manager) => {
+            backend.share_network(&cluster, &manager).await.map(|address| json!(address))
         }
         Request::DeleteNetwork(cluster) => {
             backend.delete_network(&cluster).await.map(|()| Value::Null)
@@ -135,6 +140,10 @@ impl Client {
 impl Backend for Client {
     async fn create_network(&self, cluster: &str) -> anyhow::Result<u16> {
         self.call(Request::CreateNetwork(cluster.into())).await
+    }
+
+    async fn share_network(&self, cluster: &str, manager: &str) -> anyhow::Result<Ipv4Addr> {
+        self.call(Request::ShareNetwork(cluster.into(), manager.into())).await
     }
 
     async fn delete_network(&self, cluster: &str) -> anyhow::Result<()> {

@@ -1,11 +1,11 @@
 //! The LocalCluster controller.
 
-use std::sync::Arc;
+use std::{net::Ipv4Addr, sync::Arc};
 
 use hosts::{Backend, LinkFaults};
 use local_provider::{LocalCluster, Status};
 use serde_json::json;
-use slipway_api::{Cluster, names::annotation};
+use slipway_api::Cluster;
 use slipway_controller::{Cache, Controller, Edit, Key, Meta, Pass, Report, act, wait};
 
 use crate::{
@@ -79,8 +79,12 @@ impl Controller for Networks {
         match step {
             Step::Begin => objects.edit(local, &Edit::of(local).finalizer(FINALIZER)).await?,
             Step::CreateNetwork => {
-                let endpoint =
-                    json!({"host": "127.0.0.1", "port": self.0.backend.create_network(&id).await?});
+                let port = self.0.backend.create_network(&id).await?;
+                let host = match &self.0.manager {
+                    Some(manager) => self.0.backend.share_network(&id, manager).await?,
+                    None => Ipv4Addr::LOCALHOST,
+                };
+                let endpoint = json!({"host": host, "port": port});
                 objects.patch(local, json!({"spec": {"controlPlaneEndpoint": endpoint}})).await?;
             }
             Step::SetFaults(faults) => {
@@ -104,6 +108,6 @@ impl Controller for Networks {
     }
 
     fn trace(observed: &Observed) -> Option<&str> {
-        observed.cluster.as_ref()?.annotation(annotation::TRACE)
+        observed.cluster.as_ref()?.trace()
     }
 }

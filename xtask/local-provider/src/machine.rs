@@ -14,7 +14,6 @@ use serde_json::json;
 use slipway_api::{
     Cluster, Machine,
     machine::{Address, with_v},
-    names::annotation,
     secret,
 };
 use slipway_controller::{Cache, Controller, Edit, Key, Meta, Pass, Report, act, wait};
@@ -197,7 +196,7 @@ impl Controller for Machines {
     }
 
     fn trace(observed: &Observed) -> Option<&str> {
-        observed.cluster.as_ref()?.annotation(annotation::TRACE)
+        observed.cluster.as_ref()?.trace()
     }
 
     fn is_routine(step: &Step) -> bool {

@@ -13,18 +13,22 @@ use kube::{
 };
 use local_provider::{LocalCluster, LocalMachine};
 use slipway_api::{Cluster, Machine};
-use slipway_controller::{Cache, Gate, Kind, Metrics, Options, Watch, run};
+use slipway_controller::{Cache, Gate, Journal, Kind, Options, Watch, run};
 
 #[derive(Parser)]
 struct Arguments {
     kubeconfig: PathBuf,
     /// The folder of the back end's socket
     backend: PathBuf,
+    /// The back end's cluster in which Slipway runs, if it does not run on the host
+    #[arg(long, value_name = "NAMESPACE/NAME")]
+    manager: Option<String>,
 }
 
 pub struct World {
     kube: kube::Client,
     backend: hosts::Client,
+    manager: Option<String>,
     clusters: Cache<Cluster>,
     machines: Cache<Machine>,
     local_clusters: Cache<LocalCluster>,
@@ -52,12 +56,19 @@ async fn main() -> anyhow::Result<()> {
         cache(&kube, Options::default()),
         cache(&kube, Options::default())
     )?;
-    let backend = hosts::Client(arguments.backend);
-    let world =
-        Arc::new(World { kube, backend, clusters, machines, local_clusters, local_machines });
+    let (backend, manager) = (hosts::Client(arguments.backend), arguments.manager);
+    let world = Arc::new(World {
+        kube,
+        backend,
+        manager,
+        clusters,
+        machines,
+        local_clusters,
+        local_machines,
+    });
     let (never, _) = tokio::join!(
-        run(cluster::Networks(world.clone()), Gate::always_open(), Metrics::default()),
-        run(machine::Machines(world), Gate::always_open(), Metrics::default()),
+        run(cluster::Networks(world.clone()), Gate::always_open(), Journal::default()),
+        run(machine::Machines(world), Gate::always_open(), Journal::default()),
     );
     match never {}
 }

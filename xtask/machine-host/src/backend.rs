@@ -3,11 +3,12 @@
 use std::{
     collections::HashMap,
     fs,
+    net::Ipv4Addr,
     os::unix::{ffi::OsStrExt, fs::DirBuilderExt},
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use aws_lc_rs::digest::{SHA256, digest};
 use futures::future::try_join_all;
 use hosts::{Backend, Faults, Footprint, LinkFaults, Order, Record, Records};
@@ -89,6 +90,15 @@ impl Backend for Host {
             self.records.open(cluster);
         }
         Ok(networks[cluster].balancer.address.port())
+    }
+
+    async fn share_network(&self, cluster: &str, manager: &str) -> anyhow::Result<Ipv4Addr> {
+        let networks = &mut self.inventory.lock().await.networks;
+        ensure!(cluster != manager, "a cluster has its own endpoint already");
+        let [Some(own), Some(other)] = networks.get_disjoint_mut([cluster, manager]) else {
+            bail!("one of the two networks does not exist")
+        };
+        Ok(own.share_with(other)?)
     }
 
     async fn delete_network(&self, cluster: &str) -> anyhow::Result<()> {

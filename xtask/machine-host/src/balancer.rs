@@ -50,9 +50,11 @@ impl Balancer {
 
     pub fn listen_in(&self, machine: &Namespace) -> io::Result<Listener> {
         let port = Some(self.address.port()).filter(|&it| it != API_SERVER_PORT).unwrap_or(DETOUR);
-        self.pool
-            .clone()
-            .serve(machine.enter(|| std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, port)))?)
+        self.listen_at(machine, (Ipv4Addr::LOCALHOST, port).into())
+    }
+
+    pub fn listen_at(&self, namespace: &Namespace, address: SocketAddr) -> io::Result<Listener> {
+        self.pool.clone().serve(namespace.enter(|| std::net::TcpListener::bind(address))?)
     }
 
     pub fn add(&self, server: SocketAddr) {

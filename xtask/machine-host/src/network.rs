@@ -1,7 +1,7 @@
 //! A cluster's network: a bridge in a namespace that has no way out.
 
 use std::{
-    fs,
+    fs, io,
     net::Ipv4Addr,
     path::{Path, PathBuf},
     sync::Arc,
@@ -9,7 +9,10 @@ use std::{
 
 use anyhow::Context;
 
-use crate::{balancer::Balancer, namespace::Namespace};
+use crate::{
+    balancer::{Balancer, Listener},
+    namespace::Namespace,
+};
 
 /// Every cluster uses the same addresses, each in its own namespace.
 pub const GATEWAY: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 1);
@@ -22,6 +25,8 @@ pub fn pod_range(address: Ipv4Addr) -> String {
 pub struct Network {
     pub balancer: Balancer,
     hub: Arc<Namespace>,
+    /// The endpoint on this gateway and on another, once it is shared.
+    shared: Vec<Listener>,
     image: PathBuf,
     /// In the order in which they are handed out, so that an address is reused as late as possible.
     free: Vec<u8>,
@@ -42,9 +47,21 @@ impl Network {
         Ok(Self {
             balancer: Balancer::start(hosts::endpoint(cluster)?, hub.clone())?,
             hub,
+            shared: Vec::new(),
             image: image.into(),
             free: (11..=254).collect(),
         })
+    }
+
+    /// A Pod has a loopback of its own, so it needs the endpoint on its network's gateway.
+    pub fn share_with(&mut self, other: &Self) -> io::Result<Ipv4Addr> {
+        if self.shared.is_empty() {
+            let address = (GATEWAY, self.balancer.address.port()).into();
+            let listeners =
+                [&self.hub, &other.hub].map(|hub| self.balancer.listen_at(hub, address));
+            self.shared = listeners.into_iter().collect::<io::Result<_>>()?;
+        }
+        Ok(GATEWAY)
     }
 
     /// Gives a machine's namespace its `eth0`, and returns the address.

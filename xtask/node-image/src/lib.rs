@@ -5,7 +5,6 @@
 //! - `<version>/bin/`: kubeadm, the kubelet and the other programs for `/opt/bin`;
 //! - `<version>/images/`: the control plane's images.
 
-mod container;
 mod distribution;
 
 use std::{
@@ -16,10 +15,11 @@ use std::{
 };
 
 use anyhow::{Context, bail};
+use container::Container;
 use tokio::process::Command;
 use tools::{COREDNS, Draft, ETCD, KUBECTL, Package};
 
-use crate::{container::Container, distribution::Usr};
+use crate::distribution::Usr;
 
 struct Release {
     version: &'static str,
@@ -45,7 +45,7 @@ const COREDNS_WRAPPER: &str = include_str!("../scripts/coredns");
 /// Any change to how the image is made gives it another place in the cache.
 const RECIPE: [&str; 10] = [
     include_str!("lib.rs"),
-    include_str!("container.rs"),
+    include_str!("../../container/src/lib.rs"),
     include_str!("distribution.rs"),
     SYSTEMCTL,
     KUBE_PROXY,
@@ -130,21 +130,17 @@ async fn containers(folder: &Path, usr: &Usr) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn container<'a>(
-    name: &str,
-    release: &Release,
-    usr: &'a Usr,
-) -> anyhow::Result<Container<'a>> {
-    let mut image = Container::new(usr);
+async fn container(name: &str, release: &Release, usr: &Usr) -> anyhow::Result<Container> {
+    let mut image = Container::new(usr.libraries());
     match name {
         "pause" => {
             image.program(Path::new("/bin/sleep")).await?;
-            image.entrypoint = vec!["/bin/sleep", "infinity"];
+            image.config["Entrypoint"] = ["/bin/sleep", "infinity"].into();
         }
         "coredns" => {
             image.program(&COREDNS.program(name)).await?;
             image.script("coredns", COREDNS_WRAPPER).await?;
-            image.entrypoint = vec!["/coredns"];
+            image.config["Entrypoint"] = ["/coredns"].into();
         }
         "kube-proxy" => kube_proxy(&mut image, release, usr).await?,
         "etcd" => {
@@ -159,7 +155,7 @@ async fn container<'a>(
     Ok(image)
 }
 
-async fn kube_proxy(image: &mut Container<'_>, release: &Release, usr: &Usr) -> anyhow::Result<()> {
+async fn kube_proxy(image: &mut Container, release: &Release, usr: &Usr) -> anyhow::Result<()> {
     image.program(&release.node.program("kube-proxy")).await?;
     image.script("usr/local/bin/kube-proxy", KUBE_PROXY).await?;
     image.program(&usr.find(&distribution::IPTABLES)?).await?;
@@ -167,6 +163,7 @@ async fn kube_proxy(image: &mut Container<'_>, release: &Release, usr: &Usr) -> 
     for extension in fs::read_dir(usr.find(&distribution::IPTABLES_EXTENSIONS)?)? {
         image.executable("lib/xtables", &extension?.path()).await?;
     }
+    image.variable("XTABLES_LIBDIR=/lib/xtables");
     image.text("etc/protocols", "tcp 6 TCP\nudp 17 UDP\nsctp 132 SCTP\n");
     Ok(())
 }

@@ -4,28 +4,26 @@ use std::collections::BTreeMap;
 
 use anyhow::Context;
 use serde_json::Value;
-use slipway_api::{Cluster, names::annotation};
+use slipway_api::Cluster;
 
 use crate::{Plane, plane::http_get};
 
-/// A cluster's trace.
+/// The trace of one of a cluster's operations.
 pub struct Trace {
-    /// Its page in Jaeger's UI.
-    pub url: String,
+    pub id: String,
     /// For each service, how many spans it has of each name.
     pub spans: BTreeMap<String, BTreeMap<String, usize>>,
 }
 
-impl Plane {
-    pub async fn trace(&self, cluster: &Cluster) -> anyhow::Result<Trace> {
-        let parent =
-            cluster.metadata.annotations.as_ref().and_then(|all| all.get(annotation::TRACE));
-        let id = parent
-            .and_then(|parent| parent.split('-').nth(1))
-            .context("the Cluster names no trace")?;
-        let answer: Value = serde_json::from_str(
-            &http_get(&format!("{}/api/traces/{id}", self.jaeger_url())).await?,
-        )?;
+impl Trace {
+    /// The one that the Cluster names. `get` asks Jaeger for a path.
+    pub async fn read(
+        cluster: &Cluster,
+        get: impl AsyncFnOnce(&str) -> anyhow::Result<String>,
+    ) -> anyhow::Result<Self> {
+        let id =
+            cluster.trace().and_then(slipway_trace::id).context("the Cluster names no trace")?;
+        let answer: Value = serde_json::from_str(&get(&format!("/api/traces/{id}")).await?)?;
         let trace = &answer["data"][0];
         let mut spans = BTreeMap::<_, BTreeMap<_, _>>::new();
         for span in trace["spans"].as_array().context("Jaeger's answer has no spans")? {
@@ -34,6 +32,20 @@ impl Plane {
             *spans.entry(service).or_default().entry(text(&span["operationName"])).or_default() +=
                 1;
         }
-        Ok(Trace { url: format!("{}/trace/{id}", self.jaeger_url()), spans })
+        Ok(Self { id: id.into(), spans })
+    }
+
+    pub fn has(&self, span: &str) -> bool {
+        self.spans.values().any(|names| names.contains_key(span))
+    }
+}
+
+impl Plane {
+    pub async fn trace(&self, cluster: &Cluster) -> anyhow::Result<Trace> {
+        Trace::read(cluster, async |path| self.ask_jaeger(path).await).await
+    }
+
+    pub async fn ask_jaeger(&self, path: &str) -> anyhow::Result<String> {
+        http_get(&format!("{}{path}", self.jaeger_url())).await
     }
 }

@@ -32,6 +32,11 @@ pub fn workspace() -> &'static Path {
         .expect("this crate is two folders down")
 }
 
+/// The Helm chart's folder.
+pub fn chart() -> PathBuf {
+    workspace().join("deploy/helm/slipway")
+}
+
 /// A state folder that no other process uses.
 pub fn scratch_state(name: &str) -> PathBuf {
     workspace().join(format!(".testbed/{name}-{}", std::process::id()))

@@ -7,7 +7,7 @@ use macro_rules_attribute::apply;
 
 use crate::{
     Refused, choice, conditions::Conditions, contract::Reference, gates::Gate, model,
-    replicas::ReplicaCounts, validation,
+    names::annotation, replicas::ReplicaCounts, validation,
 };
 
 #[apply(model)]
@@ -143,6 +143,9 @@ pub enum ClusterPhase {
     Unknown,
 }
 
+/// See [`Cluster::operation`].
+pub const DELETE: &str = "Delete";
+
 impl Cluster {
     pub fn endpoint(&self) -> Option<String> {
         self.spec.control_plane_endpoint.as_ref()?.address()
@@ -154,6 +157,17 @@ impl Cluster {
 
     pub fn control_plane_initialized(&self) -> bool {
         self.initialization().is_some_and(|done| done.control_plane_initialized == Some(true))
+    }
+
+    /// The trace context of the work on it. There is none while that is about to be replaced.
+    pub fn trace(&self) -> Option<&str> {
+        let is_due = self.metadata.deletion_timestamp.is_some() && self.operation() != Some(DELETE);
+        Some(self.metadata.annotations.as_ref()?.get(annotation::TRACE).filter(|_| !is_due)?)
+    }
+
+    /// Its latest operation, unless that is its creation.
+    pub fn operation(&self) -> Option<&str> {
+        Some(self.metadata.annotations.as_ref()?.get(annotation::OPERATION)?)
     }
 
     /// Whether the two differ only in conditions and counts.

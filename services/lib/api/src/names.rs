@@ -93,8 +93,10 @@ pub mod annotation {
     pub const CHILDREN: &str = "slipway.dev/children";
     /// On a KubeadmControlPlane: leaves its etcd's space and alarms to the operator.
     pub const SKIP_DEFRAGMENTATION: &str = "slipway.dev/skip-defragmentation";
-    /// On a Cluster: the W3C trace context under which the work on it is recorded.
+    /// On a Cluster: the W3C trace context of its latest operation.
     pub const TRACE: &str = "slipway.dev/traceparent";
+    /// On a Cluster: what that operation is, unless it is its creation.
+    pub const OPERATION: &str = "slipway.dev/operation";
     /// On an OpenStackCluster or OpenStackMachine: its ownership mark and its resolved spec.
     pub const OPENSTACK: &str = "slipway.dev/openstack";
     /// On the same: ids of cloud resources that an operator vouches for, joined by commas.
@@ -133,7 +135,24 @@ pub const UNINITIALIZED_TAINT: &str = "node.cluster.x-k8s.io/uninitialized";
 /// Steers new Pods away from Nodes that a rollout is about to replace.
 pub const OUTDATED_TAINT: &str = "node.cluster.x-k8s.io/outdated-revision";
 
-/// Where Slipway is installed.
+/// Where Slipway is installed by default.
 pub const NAMESPACE: &str = "slipway-system";
-/// The ConfigMap there from which clients learn each daemon's addresses, and their `ca.crt`.
-pub const DIRECTORY: &str = "slipway-endpoints";
+
+/// The ConfigMap from which clients learn each daemon's addresses, which are under its name.
+pub mod directory {
+    pub const NAME: &str = "slipway-endpoints";
+    /// It is the one place that a client knows without being told.
+    pub const NAMESPACE: &str = "kube-public";
+    /// The key of the authority of the daemons' certificates.
+    pub const AUTHORITY: &str = "ca.crt";
+    /// The key of the namespace in which Slipway is installed.
+    pub const HOME: &str = "namespace";
+}
+
+/// Whether a Kubernetes object could have this name.
+pub fn is_name(name: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    name.len() <= 253
+        && name.starts_with(is_plain)
+        && name.chars().all(|c| is_plain(c) || c == '-' || c == '.')
+}

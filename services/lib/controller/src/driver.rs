@@ -9,22 +9,25 @@ use serde_json::json;
 use slipway_apiserver::{explain, is_conflict};
 use slipway_panics::contain;
 use tokio::time::{Instant, timeout};
-use tracing::{Instrument, Span, debug, error, info, info_span, warn};
+use tracing::{Instrument, Span, debug, error, error_span, field::Empty, info, warn};
 
 use crate::{
-    Controller, Gate, Key, Meta, Metrics, Next, Pass, Report, patch::difference, run::Named,
+    Controller, Event, Gate, Journal, Key, Meta, Next, Pass, Report, patch::difference, run::Named,
+    waits::Wait,
 };
 
 const STEP_TIMEOUT: Duration = Duration::from_secs(60);
 /// See [`Controller::is_news`].
 const STATUS_DELAY: Duration = Duration::from_secs(1);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
+/// Users are told of the failure after which the pause is this long: the fourth in a row.
+const ALARMING_RETRY: Duration = FIRST_RETRY.saturating_mul(8);
 const LAST_RETRY: Duration = Duration::from_secs(30);
 
 pub struct Driver<C: Controller> {
     controller: Arc<C>,
     gate: Arc<Gate>,
-    metrics: Metrics,
+    journal: Journal,
     key: Key,
     /// Whom the memory is about.
     uid: Option<String>,
@@ -34,6 +37,7 @@ pub struct Driver<C: Controller> {
     retry: Duration,
     /// When a status that has been held back is due.
     status_due: Option<Instant>,
+    wait: Option<Wait>,
 }
 
 enum Outcome {
@@ -44,18 +48,19 @@ enum Outcome {
 }
 
 impl<C: Controller> Driver<C> {
-    pub fn new(controller: Arc<C>, gate: Arc<Gate>, metrics: Metrics, key: Key) -> Self {
+    pub fn new(controller: Arc<C>, gate: Arc<Gate>, journal: Journal, key: Key) -> Self {
         let memory = C::Memory::default();
         Self {
             controller,
             gate,
-            metrics,
+            journal,
             key,
             uid: None,
             memory,
             held: None,
             retry: FIRST_RETRY,
             status_due: None,
+            wait: None,
         }
     }
 
@@ -80,7 +85,7 @@ impl<C: Controller> Driver<C> {
                 }
                 // It is another replica's now, so what we remember of it will be out of date.
                 None => {
-                    self.uid = None;
+                    (self.uid, self.wait) = (None, None);
                     Duration::MAX
                 }
             };
@@ -98,9 +103,10 @@ impl<C: Controller> Driver<C> {
         if object.is_finalized() {
             return Duration::MAX;
         }
-        self.metrics.passes.get_or_create(&[("kind", C::NAME)]).inc();
+        self.journal.passes.get_or_create(&[("kind", C::NAME)]).inc();
         if self.uid != object.uid() {
             (self.uid, self.memory, self.held) = (object.uid(), C::Memory::default(), None);
+            self.wait = None;
         }
         let observed = self.controller.observe(pass, object.clone(), &self.memory);
         if pass.is_early() {
@@ -108,7 +114,13 @@ impl<C: Controller> Driver<C> {
         }
         let report = match C::plan(&observed) {
             Ok(()) => Report::settled(Timestamp::now()),
-            Err(Next::Wait(reason)) => Report::held_up(reason.name(), reason, Timestamp::now()),
+            Err(Next::Wait(reason)) => {
+                let is_new = !self.is_waiting_for(reason.name(), &observed);
+                if is_new && C::is_alarming(&reason) {
+                    self.journal.events.post(&*object, Event::warning(reason.name(), &reason));
+                }
+                Report::held_up(reason.name(), reason, Timestamp::now())
+            }
             Err(Next::Act(step)) => return self.advance(pass, &object, &observed, step).await,
         };
         self.held = None;
@@ -135,10 +147,14 @@ impl<C: Controller> Driver<C> {
             self.held = Some((held, until));
             return until - Instant::now();
         }
-        let is_remembered = C::is_remembered(&step);
+        let (is_remembered, event) = (C::is_remembered(&step), C::event(&step));
+        self.wait.iter_mut().for_each(Wait::may_be_over);
         let outcome = self.take(observed, step).await;
         let labels = [("kind", C::NAME), ("step", name), ("outcome", outcome.label())];
-        self.metrics.steps.get_or_create(&labels).inc();
+        self.journal.steps.get_or_create(&labels).inc();
+        if let (Outcome::Done, Some(event)) = (&outcome, event) {
+            self.journal.events.post(object, event);
+        }
         match outcome {
             Outcome::Done | Outcome::Failed(_) if is_remembered => return Duration::ZERO,
             Outcome::Done if pass.is_outdated() => return Duration::ZERO,
@@ -148,6 +164,11 @@ impl<C: Controller> Driver<C> {
             Outcome::Failed(cause) => {
                 let report =
                     Report::held_up("StepFailed", format!("{name}: {cause}"), Timestamp::now());
+                if self.retry == ALARMING_RETRY {
+                    self.journal
+                        .events
+                        .post(object, Event::warning("StepFailed", report.message()));
+                }
                 self.status_due = Some(Instant::now());
                 self.report(object, observed, &report).await;
             }
@@ -160,12 +181,15 @@ impl<C: Controller> Driver<C> {
         let (kind, name, object) = (C::NAME, step.name(), self.key.to_string());
         let routine = C::is_routine(&step);
         let span = C::trace(observed).filter(|_| !routine).map_or_else(Span::none, |parent| {
+            let title = format!("{kind} {name}");
             let span =
-                info_span!(parent: None, "step", otel.name = format!("{kind} {name}"), object);
+                error_span!(parent: None, "step", otel.name = title, object, trace_id = Empty);
             slipway_trace::child_of(parent, span)
         });
         let acting = self.controller.act(observed, step, &mut self.memory).instrument(span.clone());
-        match timeout(STEP_TIMEOUT, acting).await.unwrap_or_else(|_| Err(anyhow!("timed out"))) {
+        let result = timeout(STEP_TIMEOUT, acting).await;
+        let _within = span.enter();
+        match result.unwrap_or_else(|_| Err(anyhow!("timed out"))) {
             Ok(()) if routine => Outcome::Done,
             Ok(()) => {
                 info!(kind, object, step = name, "done");
@@ -191,10 +215,12 @@ impl<C: Controller> Driver<C> {
         observed: &C::Observed,
         report: &Report,
     ) -> Option<Duration> {
+        self.note_wait(observed, report);
         let (old, now) = (json!(object.status()), Instant::now());
-        let (new, urgent) = {
+        let (new, urgent, milestone) = {
             let new = C::status(observed, report);
-            (json!(new), report.obstacle.is_none() || C::is_news(object, &new))
+            let urgent = report.obstacle.is_none() || C::is_news(object, &new);
+            (json!(new), urgent, C::milestone(object, &new))
         };
         if let Some(patch) = difference(&old, &new) {
             let due = *self.status_due.get_or_insert(now + STATUS_DELAY);
@@ -208,9 +234,27 @@ impl<C: Controller> Driver<C> {
                 }
                 return None;
             }
+            if let Some(event) = milestone {
+                self.journal.events.post(object, event);
+            }
         }
         self.status_due = None;
         Some(Duration::MAX)
+    }
+
+    fn is_waiting_for(&self, reason: &str, observed: &C::Observed) -> bool {
+        self.wait.as_ref().is_some_and(|wait| wait.is(reason, C::trace(observed)))
+    }
+
+    fn note_wait(&mut self, observed: &C::Observed, report: &Report) {
+        if report.code().is_none_or(|reason| !self.is_waiting_for(reason, observed)) {
+            self.wait = None;
+        }
+        if let Some((reason, message)) = &report.obstacle {
+            let sort = (C::NAME, *reason);
+            let begin = || self.journal.waits.begin(sort, self.key.to_string(), C::trace(observed));
+            self.wait.get_or_insert_with(begin).goes_on(message);
+        }
     }
 
     fn back_off(&mut self) -> Duration {

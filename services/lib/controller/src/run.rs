@@ -6,7 +6,7 @@ use kube::core::object::HasStatus;
 use serde::Serialize;
 use tokio::task::JoinSet;
 
-use crate::{Cache, Gate, Kind, Metrics, Pass, Plan, Report, driver::Driver};
+use crate::{Cache, Event, Gate, Journal, Kind, Pass, Plan, Report, driver::Driver};
 
 /// Drives the objects of one kind. Only [`Controller::act`] does I/O.
 pub trait Controller: Send + Sync + 'static {
@@ -17,7 +17,7 @@ pub trait Controller: Send + Sync + 'static {
     type Step: Send + for<'a> Named<'a>;
     type Reason: Display + Send + for<'a> Named<'a>;
 
-    /// The kind, for logs, spans and metrics.
+    /// The kind, for logs, spans and journal.
     const NAME: &'static str;
 
     fn objects(&self) -> &Cache<Self::Object>;
@@ -58,8 +58,23 @@ pub trait Controller: Send + Sync + 'static {
         None
     }
 
-    /// The `traceparent` under which steps are recorded.
+    /// The `traceparent` under which steps and waits are recorded.
     fn trace(observed: &Self::Observed) -> Option<&str>;
+
+    /// What to tell users once the step has been taken.
+    fn event(_: &Self::Step) -> Option<Event> {
+        None
+    }
+
+    /// What to tell users once this status has been written.
+    fn milestone(_old: &Self::Object, _new: &<Self::Object as HasStatus>::Status) -> Option<Event> {
+        None
+    }
+
+    /// Whether users are warned when an object begins to wait for this reason.
+    fn is_alarming(_: &Self::Reason) -> bool {
+        false
+    }
 
     /// Whether the step is also taken when all is well. It then makes no span and no log line.
     fn is_routine(_: &Self::Step) -> bool {
@@ -88,7 +103,7 @@ where
 }
 
 /// Runs a task for each object of the controller's kind. Dropping the future ends them all.
-pub async fn run<C: Controller>(controller: C, gate: Arc<Gate>, metrics: Metrics) -> Infallible {
+pub async fn run<C: Controller>(controller: C, gate: Arc<Gate>, journal: Journal) -> Infallible {
     let controller = Arc::new(controller);
     let mut newcomers = controller.objects().0.store.names();
     let (mut running, mut tasks) = (HashSet::new(), JoinSet::new());
@@ -104,7 +119,7 @@ pub async fn run<C: Controller>(controller: C, gate: Arc<Gate>, metrics: Metrics
         let exists = controller.objects().get(&mut Pass::default(), &key).is_some();
         if exists && running.insert(key.clone()) {
             tasks
-                .spawn(Driver::new(controller.clone(), gate.clone(), metrics.clone(), key).drive());
+                .spawn(Driver::new(controller.clone(), gate.clone(), journal.clone(), key).drive());
         }
     }
 }

@@ -1,43 +1,41 @@
-//! Who is calling, and whether RBAC lets them. The management API server answers both.
+//! Whether RBAC lets a caller do what it asks, and for how long.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant, SystemTime},
+};
 
 use axum::{
     extract::{Request, State},
     middleware::Next,
     response::Response,
 };
-use http::{header::AUTHORIZATION, request::Parts};
-use k8s_openapi::api::{
-    authentication::v1::{TokenReview, TokenReviewSpec},
-    authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec},
+use k8s_openapi::api::authorization::v1::{
+    ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec,
 };
 use kube::{Api, api::PostParams};
+use slipway_api::names::is_name;
 use slipway_apiserver::explain;
-use tonic::{
-    Extensions, Status,
-    transport::server::{TcpConnectInfo, TlsConnectInfo},
-};
-use x509_parser::{prelude::FromDer, x509::AttributeTypeAndValue};
+use tonic::{Code, Extensions, Status};
 
-use crate::recent::Recent;
+use crate::{
+    identity::{self, Caller, Proof},
+    quotas::Quotas,
+    recent::Recent,
+    settings::Grpc,
+};
 
 /// The API group of the resources in RBAC rules that stand for Slipway's calls.
 const GROUP: &str = "slipway.dev";
+const RECHECK_EVERY: Duration = Duration::from_secs(5);
+/// How long a stream goes on while the API server answers no review.
+const BENEFIT_OF_DOUBT: Duration = Duration::from_secs(60);
 
 /// An RBAC verb on a resource of the group `slipway.dev`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Permission {
     pub verb: &'static str,
     pub resource: &'static str,
-}
-
-#[derive(Debug, Default, PartialEq, Eq, Hash)]
-struct Caller {
-    name: String,
-    uid: Option<String>,
-    groups: Vec<String>,
-    extra: Option<BTreeMap<String, Vec<String>>>,
 }
 
 /// Who wants which permission, in which namespace, on which name.
@@ -47,38 +45,91 @@ type Question = (Arc<Caller>, Permission, String, String);
 #[derive(Clone)]
 pub struct Access {
     kube: kube::Client,
-    tokens: Arc<Recent<String, Arc<Caller>>>,
+    quotas: Arc<Quotas>,
+    tokens: Arc<Recent<Arc<str>, Arc<Caller>>>,
     allowed: Arc<Recent<Question, ()>>,
     /// Whether a caller has a permission in all namespaces, as daemons do.
     everywhere: Arc<Recent<(Arc<Caller>, Permission), bool>>,
 }
 
+/// Proof that a call is allowed. No stream can be opened without one.
+pub struct Permit {
+    access: Access,
+    proof: Proof,
+    question: Question,
+}
+
 /// The layer that lets no anonymous call through.
 pub async fn authenticate(State(access): State<Access>, request: Request, next: Next) -> Response {
     let (mut head, body) = request.into_parts();
-    match access.identify(&head).await {
-        Ok(caller) => {
-            head.extensions.insert(caller);
+    let admitted = async {
+        let proof = Proof::of(&head)?;
+        let caller = access.identify(&proof).await?;
+        access.quotas.count_call(&caller.name)?;
+        Ok::<_, Status>((proof, caller))
+    };
+    match admitted.await {
+        Ok(identity) => {
+            head.extensions.insert(identity);
             next.run(Request::from_parts(head, body)).await
         }
         Err(status) => status.into_http(),
     }
 }
 
+impl Permit {
+    pub fn caller(&self) -> &str {
+        &self.question.0.name
+    }
+
+    /// Counts a stream. The future ends when the permission does, with the reason.
+    pub(crate) fn hold(self) -> Result<impl Future<Output = Status>, Status> {
+        let counted = self.access.quotas.count_stream(self.caller())?;
+        Ok(async move {
+            let (_counted, mut confirmed) = (counted, Instant::now());
+            loop {
+                tokio::time::sleep(RECHECK_EVERY).await;
+                match Box::pin(self.recheck()).await {
+                    Ok(()) => confirmed = Instant::now(),
+                    Err(cause) => {
+                        let refusals = [Code::Unauthenticated, Code::PermissionDenied];
+                        if refusals.contains(&cause.code())
+                            || confirmed.elapsed() > BENEFIT_OF_DOUBT
+                        {
+                            return cause;
+                        }
+                    }
+                }
+            }
+        })
+    }
+
+    async fn recheck(&self) -> Result<(), Status> {
+        let (_, permission, namespace, name) = self.question.clone();
+        let caller = self.access.identify(&self.proof).await?;
+        self.access.authorize(&(caller, permission, namespace, name)).await
+    }
+}
+
 impl Access {
-    pub(crate) fn new(kube: kube::Client) -> Self {
-        Self { kube, tokens: Arc::default(), allowed: Arc::default(), everywhere: Arc::default() }
+    pub(crate) fn new(kube: kube::Client, settings: &Grpc) -> Self {
+        Self {
+            kube,
+            quotas: Arc::new(Quotas::new(settings)),
+            tokens: Arc::default(),
+            allowed: Arc::default(),
+            everywhere: Arc::default(),
+        }
     }
 
     /// Fails unless the caller of the request with these extensions has `permission` on `name`.
-    /// Returns the caller's name.
     pub async fn require(
         &self,
         call: &Extensions,
         permission: Permission,
         namespace: &str,
         name: &str,
-    ) -> Result<String, Status> {
+    ) -> Result<Permit, Status> {
         self.require_on(call, permission, namespace, plain(name)?).await
     }
 
@@ -88,7 +139,7 @@ impl Access {
         call: &Extensions,
         permission: Permission,
         namespace: &str,
-    ) -> Result<String, Status> {
+    ) -> Result<Permit, Status> {
         self.require_on(call, permission, namespace, "").await
     }
 
@@ -98,57 +149,45 @@ impl Access {
         permission: Permission,
         namespace: &str,
         name: &str,
-    ) -> Result<String, Status> {
-        let caller: &Arc<Caller> =
-            call.get().ok_or_else(|| Status::unauthenticated("no caller"))?;
-        let question = (caller.clone(), permission, plain(namespace)?.to_owned(), name.to_owned());
-        // Asked first, so that a fleet costs one review and not one for each cluster.
-        let wide = self.review_access((caller.clone(), permission, String::new(), String::new()));
-        if !self.everywhere.or_ask((caller.clone(), permission), wide).await? {
-            let narrow = async {
-                let Permission { verb, resource } = permission;
-                let who = &caller.name;
-                let refusal = format!("{who} may not {verb} {resource}.{GROUP} {namespace}/{name}");
-                let allowed = self.review_access(question.clone()).await?;
-                allowed.then_some(()).ok_or(Status::permission_denied(refusal))
-            };
-            self.allowed.or_ask(question.clone(), narrow).await?;
-        }
-        Ok(caller.name.clone())
+    ) -> Result<Permit, Status> {
+        let (proof, caller): (Proof, Arc<Caller>) =
+            call.get().cloned().ok_or_else(|| Status::unauthenticated("no caller"))?;
+        let question = (caller, permission, plain(namespace)?.to_owned(), name.to_owned());
+        self.authorize(&question).await?;
+        Ok(Permit { access: self.clone(), proof, question })
     }
 
-    async fn identify(&self, request: &Parts) -> Result<Arc<Caller>, Status> {
-        let tls = request.extensions.get::<TlsConnectInfo<TcpConnectInfo>>();
-        if let Some(chain) = tls.and_then(TlsConnectInfo::peer_certs) {
-            let caller = chain.first().and_then(|leaf| subject(leaf)).map(Arc::new);
-            return caller
-                .ok_or_else(|| Status::unauthenticated("the certificate has no common name"));
-        }
-        let header = request.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
-        let token = header.and_then(|header| header.strip_prefix("Bearer ")).ok_or_else(|| {
-            Status::unauthenticated("the call has neither a bearer token nor a client certificate")
-        })?;
-        self.tokens.or_ask(token.to_owned(), self.review_token(token)).await
-    }
-
-    /// A daemon's token is for our audience, and a person's for the API server's own.
-    async fn review_token(&self, token: &str) -> Result<Arc<Caller>, Status> {
-        for audiences in [Some(vec![slipway_peer::AUDIENCE.to_owned()]), None] {
-            let spec = TokenReviewSpec { token: Some(token.into()), audiences };
-            let review = TokenReview { spec, ..TokenReview::default() };
-            let review = Api::all(self.kube.clone()).create(&PostParams::default(), &review).await;
-            let failed = |error| Status::unknown(format!("token review: {}", explain(&error)));
-            let status = review.map_err(failed)?.status.unwrap_or_default();
-            if let (Some(true), Some(user)) = (status.authenticated, status.user) {
-                return Ok(Arc::new(Caller {
-                    name: user.username.unwrap_or_default(),
-                    uid: user.uid,
-                    groups: user.groups.unwrap_or_default(),
-                    extra: user.extra,
-                }));
+    async fn identify(&self, proof: &Proof) -> Result<Arc<Caller>, Status> {
+        match proof {
+            Proof::Token { token, source } => {
+                let review = async {
+                    self.quotas.count_new_token(*source)?;
+                    identity::review(&self.kube, token).await
+                };
+                self.tokens.or_ask(token.clone(), review).await
             }
+            // A connection may outlast the certificate that it was made with.
+            Proof::Certificate { expiry, .. } if *expiry < SystemTime::now() => {
+                Err(Status::unauthenticated("the certificate has expired"))
+            }
+            Proof::Certificate { caller, .. } => Ok(caller.clone()),
         }
-        Err(Status::unauthenticated("the API server does not accept the token"))
+    }
+
+    async fn authorize(&self, question: &Question) -> Result<(), Status> {
+        let (caller, permission, namespace, name) = question;
+        // Asked first, so that a fleet costs one review and not one for each cluster.
+        let wide = self.review_access((caller.clone(), *permission, String::new(), String::new()));
+        if self.everywhere.or_ask((caller.clone(), *permission), wide).await? {
+            return Ok(());
+        }
+        let narrow = async {
+            let (who, Permission { verb, resource }) = (&caller.name, permission);
+            let refusal = format!("{who} may not {verb} {resource}.{GROUP} {namespace}/{name}");
+            let allowed = self.review_access(question.clone()).await?;
+            allowed.then_some(()).ok_or(Status::permission_denied(refusal))
+        };
+        self.allowed.or_ask(question.clone(), narrow).await
     }
 
     async fn review_access(&self, question: Question) -> Result<bool, Status> {
@@ -176,17 +215,6 @@ impl Access {
     }
 }
 
-/// Reads a certificate, which the handshake has verified, the way the API server does.
-fn subject(der: &[u8]) -> Option<Caller> {
-    let (_, certificate) = x509_parser::certificate::X509Certificate::from_der(der).ok()?;
-    let subject = certificate.subject();
-    let text = |part: &AttributeTypeAndValue| part.as_str().ok().map(str::to_owned);
-    let groups =
-        subject.iter_organization().filter_map(text).chain(["system:authenticated".into()]);
-    let name = subject.iter_common_name().last().and_then(text)?;
-    Some(Caller { name, groups: groups.collect(), ..Caller::default() })
-}
-
 /// Names end up in URLs and selectors, and RBAC reads an empty one as "any".
 fn plain(name: &str) -> Result<&str, Status> {
     if is_name(name) {
@@ -197,12 +225,4 @@ fn plain(name: &str) -> Result<&str, Status> {
             format!("{name:.260}")
         )))
     }
-}
-
-/// Whether a Kubernetes object could have this name.
-pub fn is_name(name: &str) -> bool {
-    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    name.len() <= 253
-        && name.starts_with(is_plain)
-        && name.chars().all(|c| is_plain(c) || c == '-' || c == '.')
 }

@@ -6,7 +6,11 @@ use anyhow::Context;
 use axum::{Router, routing::get};
 use http::{StatusCode, header::CONTENT_TYPE};
 use parking_lot::Mutex;
-use prometheus_client::{encoding::text::encode, metrics::gauge::Gauge, registry::Registry};
+use prometheus_client::{
+    encoding::text::encode,
+    metrics::{family::Family, gauge::Gauge},
+    registry::Registry,
+};
 use tokio::{net::TcpListener, runtime::Handle, sync::watch};
 
 use crate::{parts::Parts, settings::Admin};
@@ -37,6 +41,7 @@ impl Readiness {
 
 pub async fn start(
     parts: &mut Parts,
+    daemon: &'static str,
     settings: &Admin,
     readiness: &Readiness,
     metrics: &Arc<Mutex<Registry>>,
@@ -46,13 +51,17 @@ pub async fn start(
         .with_context(|| format!("admin.listen ({})", settings.listen))?;
     let tasks = Gauge::<i64>::default();
     metrics.lock().register("tasks", "Asynchronous tasks that are alive", tasks.clone());
-    let (readiness, metrics) = (readiness.clone(), metrics.clone());
+    let ready = Family::<_, Gauge>::default();
+    metrics.lock().register("ready", "1 while the replica can do its job", ready.clone());
+    let ready = ready.get_or_create_owned(&[("daemon", daemon)]);
+    let (state, readiness, metrics) = (readiness.0.subscribe(), readiness.clone(), metrics.clone());
     let routes = Router::new()
         .route("/healthz", get("alive\n"))
         .route("/readyz", get(async move || readiness.answer()))
         .route(
             "/metrics",
             get(async move || {
+                ready.set(state.borrow().is_none().into());
                 tasks.set(Handle::current().metrics().num_alive_tasks() as i64);
                 ([(CONTENT_TYPE, OPEN_METRICS)], render(&metrics.lock()))
             }),

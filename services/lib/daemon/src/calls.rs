@@ -1,6 +1,6 @@
 //! A span and metrics for each gRPC call.
 
-use std::time::Instant;
+use std::{collections::BTreeSet, sync::LazyLock, time::Instant};
 
 use axum::{
     extract::{Request, State},
@@ -15,7 +15,10 @@ use prometheus_client::{
     registry::Registry,
 };
 use tonic::{Code, Status};
-use tracing::{Instrument, Span, info_span};
+use tracing::{Instrument, Span, error_span, field::Empty};
+
+/// A path is whatever the caller made up, so only these become labels.
+static METHODS: LazyLock<BTreeSet<String>> = LazyLock::new(slipway_proto::methods);
 
 #[derive(Clone)]
 pub struct Metrics(Family<[(&'static str, String); 2], Histogram>);
@@ -32,12 +35,12 @@ impl Metrics {
 
 /// A call gets a span only as part of its caller's trace, so that routine calls make none.
 pub async fn record(State(metrics): State<Metrics>, request: Request, next: Next) -> Response {
-    let method = request.uri().path().trim_start_matches('/').to_owned();
+    let method = METHODS.get(request.uri().path().trim_start_matches('/')).map_or("other", |it| it);
     let parent = request.headers().get(slipway_trace::HEADER).and_then(|value| value.to_str().ok());
     let span = parent.map_or_else(Span::none, |parent| {
         slipway_trace::child_of(
             parent,
-            info_span!("call", otel.name = method, otel.kind = "server"),
+            error_span!("call", otel.name = method, otel.kind = "server", trace_id = Empty),
         )
     });
 
@@ -47,11 +50,7 @@ pub async fn record(State(metrics): State<Metrics>, request: Request, next: Next
     if status.code() != Code::Ok {
         slipway_trace::fail(&span, status.message());
     }
-    // These calls were not routed, so their path is whatever the caller made up.
-    let routed =
-        ![Code::Unimplemented, Code::Unauthenticated, Code::Unknown].contains(&status.code());
-    let method = if routed { method } else { "other".into() };
-    let labels = [("method", method), ("code", format!("{:?}", status.code()))];
+    let labels = [("method", method.into()), ("code", format!("{:?}", status.code()))];
     metrics.0.get_or_create(&labels).observe(started.elapsed().as_secs_f64());
     response
 }

@@ -1,19 +1,28 @@
 //! The gRPC server: TLS only, with health and reflection beside the daemon's own services.
 
-use std::{mem, path::Path, time::Duration};
+use std::{convert::Infallible, mem, time::Duration};
 
 use anyhow::Context;
 use axum::middleware::from_fn_with_state;
-use tokio::fs;
+use futures::{Stream, StreamExt, future::ready};
+use tokio::{
+    net::TcpStream,
+    sync::watch,
+    time::{sleep, timeout},
+};
+use tokio_rustls::{TlsAcceptor, server::TlsStream};
 use tonic::{
     service::Routes,
-    transport::{Certificate, Identity, Server, ServerTlsConfig, server::TcpIncoming},
+    transport::{Server, server::TcpIncoming},
 };
 use tonic_health::{ServingStatus, server::HealthReporter};
 
 use crate::{Daemon, Readiness, access, calls, parts::Parts, settings::Grpc};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+const HANDSHAKES_AT_ONCE: usize = 4096;
+const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_secs(1);
+const CALLS_PER_CONNECTION: u32 = 8192;
 /// Ends with the response's headers, so it does not bound a stream.
 const CALL_TIMEOUT: Duration = Duration::from_secs(25);
 /// A caller that has gone silent is pinged after this long, and dropped after as long again.
@@ -21,44 +30,27 @@ const KEEPALIVE: Duration = Duration::from_secs(10);
 /// How long calls may go on after the daemon was asked to stop. Streams would do so for ever.
 const DRAIN: Duration = Duration::from_secs(2);
 
-/// A port that is bound, and a certificate that works.
-pub struct Port {
-    incoming: TcpIncoming,
-    tls: ServerTlsConfig,
-}
+/// A port that is bound.
+pub struct Port(TcpIncoming);
 
 impl Port {
-    pub async fn open(settings: &Grpc) -> anyhow::Result<Self> {
-        let read = async |key, path: &Path| {
-            fs::read(path).await.with_context(|| format!("{key} ({})", path.display()))
-        };
-        let identity = Identity::from_pem(
-            read("grpc.certificate", &settings.certificate).await?,
-            read("grpc.key", &settings.key).await?,
-        );
-        let tls = ServerTlsConfig::new().identity(identity).timeout(HANDSHAKE_TIMEOUT);
-        Server::builder().tls_config(tls.clone()).context("grpc.certificate and grpc.key")?;
+    pub fn open(settings: &Grpc) -> anyhow::Result<Self> {
         let incoming = TcpIncoming::bind(settings.listen)
             .with_context(|| format!("grpc.listen ({})", settings.listen))?;
-        Ok(Self { incoming: incoming.with_nodelay(Some(true)), tls })
+        Ok(Self(incoming.with_nodelay(Some(true))))
     }
 
     pub fn serve(
         self,
         parts: &mut Parts,
         daemon: &mut Daemon,
-        client_ca: Option<String>,
+        tls: watch::Receiver<TlsAcceptor>,
     ) -> anyhow::Result<()> {
-        let Self { incoming, mut tls } = self;
-        if let Some(ca) = client_ca {
-            tls = tls.client_ca_root(Certificate::from_pem(ca)).client_auth_optional(true);
-        }
-        let server = Server::builder()
+        let mut server = Server::builder()
             .timeout(CALL_TIMEOUT)
+            .max_concurrent_streams(CALLS_PER_CONNECTION)
             .http2_keepalive_interval(Some(KEEPALIVE))
             .http2_keepalive_timeout(Some(KEEPALIVE));
-        let mut server = server.tls_config(tls).context("the API server's client CA")?;
-
         let reflection = || {
             tonic_reflection::server::Builder::configure()
                 .register_encoded_file_descriptor_set(slipway_proto::DESCRIPTORS)
@@ -80,17 +72,36 @@ impl Port {
 
         let (readiness, streams) = (daemon.readiness.clone(), daemon.stopping.clone());
         parts.start("the gRPC server", |stopping| async move {
-        let drained = async {
-            stopping.run_until_cancelled(report(readiness, reporter)).await;
-            streams.cancel();
-            tokio::time::sleep(DRAIN).await;
-        };
-        tokio::select! {
-            served = router.serve_with_incoming_shutdown(incoming, stopping.cancelled()) => Ok(served?),
-            () = drained => Ok(()),
-        }
-    });
+            let drained = async {
+                stopping.run_until_cancelled(report(readiness, reporter)).await;
+                streams.cancel();
+                sleep(DRAIN).await;
+            };
+            let sessions = self.sessions(tls);
+            let serving = router.serve_with_incoming_shutdown(sessions, stopping.cancelled());
+            tokio::select! {
+                served = serving => Ok(served?),
+                () = drained => Ok(()),
+            }
+        });
         Ok(())
+    }
+
+    /// Each connection gets the certificate of its moment, which tonic's own TLS cannot do.
+    fn sessions(
+        self,
+        tls: watch::Receiver<TlsAcceptor>,
+    ) -> impl Stream<Item = Result<TlsStream<TcpStream>, Infallible>> {
+        let connections = self.0.filter_map(async |accepted| {
+            if accepted.is_err() {
+                sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
+            }
+            accepted.ok()
+        });
+        connections
+            .map(move |connection| timeout(HANDSHAKE_TIMEOUT, tls.borrow().accept(connection)))
+            .buffer_unordered(HANDSHAKES_AT_ONCE)
+            .filter_map(|session| ready(session.ok().and_then(Result::ok).map(Ok)))
     }
 }
 

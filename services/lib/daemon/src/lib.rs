@@ -4,24 +4,29 @@
 mod access;
 mod admin;
 mod calls;
+mod certificates;
 mod grpc;
+mod identity;
 mod lifecycle;
 mod management;
 mod parts;
+mod quotas;
 mod recent;
 mod settings;
 mod streams;
 mod telemetry;
+mod tls;
 
 use std::{path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 
 use clap::{Command, arg, value_parser};
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tonic::service::RoutesBuilder;
 
-pub use access::{Access, Permission, is_name};
+pub use access::{Access, Permission, Permit};
 pub use admin::Readiness;
 pub use settings::{NoSettings, Settings};
 pub use streams::{Outlet, Stream, Streams};
@@ -42,6 +47,8 @@ pub struct Daemon {
     pub routes: RoutesBuilder,
     /// Cancelled when the gRPC server stops. Streams end with it.
     pub stopping: CancellationToken,
+    /// The authority of its own certificate in PEM, if that comes from `tls.secret`.
+    pub authority: watch::Receiver<Option<String>>,
     /// How long a cache may take to fill.
     pub sync_timeout: Duration,
     work: Option<Start>,

@@ -12,7 +12,11 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Access, Daemon, Readiness, admin, grpc, management, parts::Parts, settings::Shared, telemetry,
+    Access, Daemon, Readiness, admin, grpc, management,
+    parts::Parts,
+    settings::Shared,
+    telemetry,
+    tls::{self, Tls},
 };
 
 pub fn run(
@@ -30,7 +34,7 @@ pub fn run(
         let _telemetry = telemetry::start(name, settings)?;
         let (mut parts, readiness) = (Parts::default(), Readiness::default());
         let running = async {
-            start(settings, &mut parts, &readiness, assemble).await?;
+            start(name, settings, &mut parts, &readiness, assemble).await?;
             Err(parts.failure().await)
         };
         let cause = tokio::select! {
@@ -49,6 +53,7 @@ pub fn run(
 
 /// What needs no peer comes first, so that a mistake in it is not hidden behind a wait.
 async fn start(
+    name: &'static str,
     settings: &Shared,
     parts: &mut Parts,
     readiness: &Readiness,
@@ -56,14 +61,23 @@ async fn start(
 ) -> anyhow::Result<()> {
     readiness.not_ready("starting");
     let metrics = Arc::new(Mutex::new(Registry::with_prefix("slipway")));
-    admin::start(parts, &settings.admin, readiness, &metrics).await?;
-    let port = grpc::Port::open(&settings.grpc).await?;
+    admin::start(parts, name, &settings.admin, readiness, &metrics).await?;
+    tls::check(settings).await?;
+    let port = grpc::Port::open(&settings.grpc)?;
     let kube = management::client(&settings.kubernetes).await?;
-    let client_ca = management::client_ca(&kube, readiness).await?;
+    management::reach(&kube, readiness).await?;
+    let tls = Tls::open(&kube, settings).await?;
+    tls.register(&mut metrics.lock());
+    let (acceptor, authority) = (tls.acceptor.subscribe(), tls.authority.subscribe());
+    parts.start("the renewal of certificates", async |stopping| {
+        stopping.run_until_cancelled(tls.renew()).await;
+        Ok(())
+    });
 
     readiness.not_ready("filling its caches");
     let mut daemon = Daemon {
-        access: Access::new(kube.clone()),
+        access: Access::new(kube.clone(), &settings.grpc),
+        authority,
         kube,
         metrics,
         readiness: readiness.clone(),
@@ -73,7 +87,7 @@ async fn start(
         work: None,
     };
     assemble(&mut daemon).await?;
-    port.serve(parts, &mut daemon, client_ca)?;
+    port.serve(parts, &mut daemon, acceptor)?;
     match daemon.work {
         Some(start) => start(parts),
         None => readiness.ready(),

@@ -37,16 +37,18 @@ pub async fn client(settings: &Kubernetes) -> anyhow::Result<Client> {
 }
 
 /// The CA of the client certificates that the API server accepts, which it publishes for this.
-///
-/// Waits for an API server that is not up yet, and fails if one refuses us.
-pub async fn client_ca(kube: &Client, readiness: &Readiness) -> anyhow::Result<Option<String>> {
+pub async fn client_ca(kube: &Client) -> kube::Result<Option<String>> {
     let config_maps = Api::<ConfigMap>::namespaced(kube.clone(), "kube-system");
+    let published = config_maps.get_opt("extension-apiserver-authentication").await?;
+    Ok(published.and_then(|map| map.data?.remove("client-ca-file")))
+}
+
+/// Waits for an API server that is not up yet, and fails if one refuses us.
+pub async fn reach(kube: &Client, readiness: &Readiness) -> anyhow::Result<()> {
     readiness.not_ready("waiting for the API server's first answer");
     loop {
-        match config_maps.get_opt("extension-apiserver-authentication").await {
-            Ok(published) => {
-                return Ok(published.and_then(|map| map.data?.remove("client-ca-file")));
-            }
+        match client_ca(kube).await {
+            Ok(_) => return Ok(()),
             Err(error) if is_lasting(&error) => {
                 return Err(error).context("cannot read the API server's client CA");
             }

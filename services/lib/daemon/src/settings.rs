@@ -3,6 +3,7 @@
 use std::{
     ffi::OsString,
     net::{Ipv4Addr, SocketAddr},
+    num::NonZeroU32,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -13,6 +14,7 @@ use serde::{
     Deserialize, Deserializer,
     de::{self, DeserializeOwned},
 };
+use slipway_api::names::{NAMESPACE, is_name};
 use tracing_subscriber::filter::Targets;
 
 /// A daemon's own sections of the configuration.
@@ -30,13 +32,15 @@ pub struct NoSettings {}
 
 impl Settings for NoSettings {}
 
+const DAY: Duration = Duration::from_secs(24 * 3600);
 const LONGEST_SYNC: Duration = Duration::from_secs(3600);
-const SHARED_SECTIONS: [&str; 5] = ["grpc", "admin", "kubernetes", "log", "traces"];
+const SHARED_SECTIONS: [&str; 6] = ["grpc", "tls", "admin", "kubernetes", "log", "traces"];
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Shared {
     pub grpc: Grpc,
+    pub tls: Tls,
     pub admin: Admin,
     pub kubernetes: Kubernetes,
     pub log: Log,
@@ -50,6 +54,8 @@ pub struct Grpc {
     pub listen: SocketAddr,
     pub certificate: PathBuf,
     pub key: PathBuf,
+    pub calls_per_second: NonZeroU32,
+    pub streams_per_caller: NonZeroU32,
 }
 
 impl Default for Grpc {
@@ -58,7 +64,45 @@ impl Default for Grpc {
             listen: (Ipv4Addr::LOCALHOST, 7443).into(),
             certificate: "/etc/slipway/tls/tls.crt".into(),
             key: "/etc/slipway/tls/tls.key".into(),
+            calls_per_second: const { NonZeroU32::new(1000).unwrap() },
+            streams_per_caller: const { NonZeroU32::new(4096).unwrap() },
         }
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Tls {
+    pub namespace: String,
+    pub secret: Option<String>,
+    pub issue_for: Option<String>,
+    #[serde(with = "humantime_serde")]
+    pub lifetime: Duration,
+}
+
+impl Default for Tls {
+    fn default() -> Self {
+        Self { namespace: NAMESPACE.into(), secret: None, issue_for: None, lifetime: 30 * DAY }
+    }
+}
+
+impl Tls {
+    fn check(&self) -> anyhow::Result<()> {
+        let Self { namespace, secret, issue_for, lifetime } = self;
+        let names = [
+            ("namespace", Some(namespace)),
+            ("secret", secret.as_ref()),
+            ("issue_for", issue_for.as_ref()),
+        ];
+        for (key, name) in names.into_iter().filter_map(|(key, name)| Some((key, name?))) {
+            ensure!(is_name(name), "tls.{key} ({name:?}) must be a DNS name");
+        }
+        ensure!(issue_for.is_none() || secret.is_some(), "tls.issue_for needs tls.secret");
+        ensure!(
+            (Duration::from_secs(10)..=365 * DAY).contains(lifetime),
+            "tls.lifetime ({lifetime:?}) must be from 10s to 365d"
+        );
+        Ok(())
     }
 }
 
@@ -139,6 +183,7 @@ fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::
 impl Shared {
     fn check(&self) -> anyhow::Result<()> {
         self.log.filter()?;
+        self.tls.check()?;
         let timeout = self.kubernetes.sync_timeout;
         ensure!(
             !timeout.is_zero() && timeout <= LONGEST_SYNC,
@@ -219,6 +264,8 @@ mod tests {
             ("[grpc]\nlisen = 1", "lisen"),
             ("[gprc]\nlisten = 1", "gprc"),
             ("[admin]\nlisten = 'nowhere'", "admin.listen"),
+            ("[grpc]\ncalls_per_second = 0", "grpc.calls_per_second"),
+            ("[tls]\nissue_for = 'a.b.svc'", "tls.issue_for needs tls.secret"),
             ("[log]\nlevel = 'verbose'", "log.level"),
             ("[kubernetes]\nsync_timeout = '0s'", "kubernetes.sync_timeout (0ns)"),
             ("[traces]\nendpoint = 'jaeger:4317'", "traces.endpoint (\"jaeger:4317\")"),

@@ -34,6 +34,7 @@ pub fn start(service: &'static str, settings: &Shared) -> anyhow::Result<Telemet
     let provider = settings.traces.endpoint.as_deref().map(|url| provider(service, url));
     let provider = provider.transpose().context("traces.endpoint")?;
     let traces = provider.as_ref().map(|provider| {
+        opentelemetry::global::set_tracer_provider(provider.clone());
         tracing_opentelemetry::layer()
             .with_tracer(provider.tracer(service))
             .with_location(false)

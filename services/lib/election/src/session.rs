@@ -13,7 +13,7 @@ use tokio::{
     time::{MissedTickBehavior, interval, sleep, timeout},
 };
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::Status;
+use tonic::{Code, Status};
 
 use crate::now;
 
@@ -110,7 +110,7 @@ impl Session {
                     send(Message::Heartbeat(Heartbeat { sequence: tenure.heartbeat(now()) }))?;
                     continue;
                 }
-                response = responses.message() => response?.ok_or_else(ended)?,
+                response = responses.message() => response.map_err(forgive)?.ok_or_else(ended)?,
                 () = sleep(time_left(tenure, answered)) => return Err(too_slow()),
             };
             answered = now();
@@ -128,4 +128,9 @@ impl Session {
             });
         }
     }
+}
+
+/// A stream ends with the token that it was opened with, and the next will have a newer one.
+fn forgive(status: Status) -> Status {
+    if status.code() == Code::Unauthenticated { Status::aborted(status.message()) } else { status }
 }

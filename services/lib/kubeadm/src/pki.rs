@@ -71,11 +71,24 @@ impl KeyPair {
         }
         let days = settings.ca_certificate_validity_period_days;
         let valid_for = days.map_or(10 * YEAR, |days| DAY * days.unsigned_abs());
-        let subject = Subject { name: "kubernetes", group: None, hosts: &[], valid_for };
-        let mut params = subject.params(now)?;
+        Self::self_signed(&key, "kubernetes", valid_for, now)
+    }
+
+    /// An authority that is no cluster's, with an ECDSA key.
+    pub fn authority(name: &str, valid_for: Duration, now: SystemTime) -> Result<Self, Error> {
+        Self::self_signed(&rcgen::KeyPair::generate()?, name, valid_for, now)
+    }
+
+    fn self_signed(
+        key: &rcgen::KeyPair,
+        name: &str,
+        valid_for: Duration,
+        now: SystemTime,
+    ) -> Result<Self, Error> {
+        let mut params = Subject { name, group: None, hosts: &[], valid_for }.params(now)?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages.extend([KeyUsagePurpose::KeyEncipherment, KeyUsagePurpose::KeyCertSign]);
-        Ok(Self { certificate: params.self_signed(&key)?.pem(), key: key.serialize_pem() })
+        Ok(Self { certificate: params.self_signed(key)?.pem(), key: key.serialize_pem() })
     }
 
     pub fn from_secret(secret: &Secret) -> Result<Self, Error> {
@@ -85,6 +98,16 @@ impl KeyPair {
 
     pub fn into_secret(self) -> Secret {
         secret::holding([(secret::CERTIFICATE, self.certificate), (secret::KEY, self.key)])
+    }
+
+    /// When the certificate ends. Of a chain, that is the first.
+    pub fn expiry(&self) -> Result<SystemTime, Error> {
+        let read = || {
+            let block = pem::parse(&self.certificate).ok()?;
+            let (_, certificate) = x509_parser::parse_x509_certificate(block.contents()).ok()?;
+            Some(certificate.validity().not_after.to_datetime().into())
+        };
+        read().ok_or(Error::NoCertificate)
     }
 
     /// Fails unless the key can be read and belongs to the certificate, if there is one.

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use kube::core::object::HasStatus;
 use serde::Serialize;
-use slipway_api::{Cluster, names::annotation};
+use slipway_api::Cluster;
 use slipway_controller::{Cache, Controller, Kind, Meta, Pass, Report};
 
 use crate::{
@@ -120,7 +120,22 @@ impl<K: Subject> Controller for Controls<K> {
     }
 
     fn trace(o: &Observed<K>) -> Option<&str> {
-        o.cluster.as_ref()?.annotation(annotation::TRACE)
+        o.cluster.as_ref()?.trace()
+    }
+
+    fn is_alarming(reason: &Reason) -> bool {
+        use Reason::*;
+
+        matches!(
+            reason,
+            Cloud(_)
+                | Unresolved(_)
+                | ResourcesExist(_)
+                | AdoptionAmbiguous(_)
+                | DeletionBlocked(_)
+                | ResourceFailed(_)
+                | Irreplaceable(_)
+        )
     }
 
     fn is_routine(step: &Step) -> bool {

@@ -10,7 +10,7 @@ use slipway_api::{
     names::{finalizer, label},
     openstack::{Identity, OpenStackCluster, OpenStackMachine, OpenStackMachineTemplate},
 };
-use slipway_controller::{Cache, Gate, Key, Kind, Meta, Metrics, Options, Pass, Watch, run};
+use slipway_controller::{Cache, Gate, Journal, Key, Kind, Meta, Options, Pass, Watch, run};
 use slipway_election::shard_of;
 
 use crate::{
@@ -98,13 +98,13 @@ impl Provider {
         }))))
     }
 
-    pub async fn run(&self, gate: Arc<Gate>, metrics: Metrics) -> Infallible {
+    pub async fn run(&self, gate: Arc<Gate>, journal: Journal) -> Infallible {
         let Some(world) = &self.0 else { return pending().await };
         let (never, ..) = tokio::join!(
-            run(Controls::<OpenStackCluster>::new(world), gate.clone(), metrics.clone()),
-            run(Controls::<OpenStackMachine>::new(world), gate.clone(), metrics.clone()),
-            run(Controls::<OpenStackMachineTemplate>::new(world), gate.clone(), metrics.clone()),
-            run(Keeper(world.clone()), gate, metrics),
+            run(Controls::<OpenStackCluster>::new(world), gate.clone(), journal.clone()),
+            run(Controls::<OpenStackMachine>::new(world), gate.clone(), journal.clone()),
+            run(Controls::<OpenStackMachineTemplate>::new(world), gate.clone(), journal.clone()),
+            run(Keeper(world.clone()), gate, journal),
         );
         never
     }

@@ -147,6 +147,6 @@ impl Controller for Bindings {
     fn status(_: &Observed, _: &Report) {}
 
     fn trace(observed: &Observed) -> Option<&str> {
-        world::trace(observed.cluster.as_deref())
+        observed.cluster.as_ref()?.trace()
     }
 }

@@ -157,6 +157,6 @@ impl Controller for Configs {
     }
 
     fn trace(observed: &Observed) -> Option<&str> {
-        world::trace(observed.cluster.as_deref())
+        observed.cluster.as_ref()?.trace()
     }
 }

@@ -3,10 +3,11 @@ use std::time::Instant;
 use serde_json::json;
 use slipway_api::{
     Cluster,
+    cluster::DELETE,
     names::{annotation, finalizer, label},
 };
 use slipway_controller::{Edit, Key, Meta};
-use tracing::{Instrument, info_span};
+use tracing::{Instrument, info, info_span};
 
 use super::{Memory, Observed, plan::Step};
 use crate::{
@@ -24,8 +25,16 @@ pub async fn act(
 ) -> anyhow::Result<()> {
     let cluster = &*o.cluster;
     let members = selector(label::CLUSTER_NAME, cluster);
+    let noting = |operation: &str| Edit::of(cluster).annotation(annotation::OPERATION, operation);
     match step {
-        Step::Begin => begin(world, cluster).await?,
+        Step::Begin => {
+            let edit = Edit::of(cluster).finalizer(finalizer::CLUSTER);
+            begin(world, cluster, "Create", edit.without_annotation(annotation::OPERATION)).await?
+        }
+        Step::BeginUpgrade(operation) => {
+            begin(world, cluster, &operation, noting(&operation)).await?
+        }
+        Step::BeginDeletion => begin(world, cluster, DELETE, noting(DELETE)).await?,
         Step::Claim(change) => world.providers.change(change).await?,
         Step::SetEndpoint(endpoint) => {
             world
@@ -75,13 +84,17 @@ pub async fn act(
     Ok(())
 }
 
-/// Adds the finalizer, and in the same write the root of the trace that all later steps join.
-async fn begin(world: &World, cluster: &Cluster) -> kube::Result<()> {
+/// Makes the edit, and stores in the same write the root of the trace that later steps join.
+async fn begin(world: &World, cluster: &Cluster, operation: &str, edit: Edit) -> kube::Result<()> {
+    let object = Key::of(cluster).to_string();
     let root =
-        info_span!(parent: None, "cluster", otel.name = format!("Cluster {}", Key::of(cluster)));
-    let mut edit = Edit::of(cluster).finalizer(finalizer::CLUSTER);
-    if let Some(parent) = slipway_trace::parent(&root) {
-        edit = edit.annotation(annotation::TRACE, &parent);
-    }
-    world.clusters.edit(cluster, &edit).instrument(root).await
+        info_span!(parent: None, "operation", otel.name = format!("{operation}: {object}"), object);
+    let parent = slipway_trace::parent(&root);
+    let edit = match &parent {
+        Some(parent) => edit.annotation(annotation::TRACE, parent),
+        None => edit.without_annotation(annotation::TRACE),
+    };
+    world.clusters.edit(cluster, &edit).instrument(root).await?;
+    info!(object, operation, trace_id = parent.as_deref().and_then(slipway_trace::id), "began");
+    Ok(())
 }

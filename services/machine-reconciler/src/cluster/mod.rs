@@ -11,9 +11,9 @@ use std::{
 
 use slipway_api::{
     Cluster, ClusterResourceSetBinding, Machine, MachineDeployment, MachineSet,
-    cluster::ClusterStatus, secret::Purpose,
+    cluster::ClusterStatus, conditions::AVAILABLE, secret::Purpose,
 };
-use slipway_controller::{Cache, Controller, Key, Meta, Pass, Report};
+use slipway_controller::{Cache, Controller, Event, Key, Meta, Pass, Report};
 
 use crate::{
     credentials::Credentials,
@@ -123,6 +123,29 @@ impl Controller for Clusters {
     }
 
     fn trace(observed: &Observed) -> Option<&str> {
-        world::trace(Some(&observed.cluster))
+        observed.cluster.trace()
+    }
+
+    fn event(step: &plan::Step) -> Option<Event> {
+        match step {
+            plan::Step::BeginUpgrade(operation) => Some(Event::normal("Upgrading", operation)),
+            _ => None,
+        }
+    }
+
+    fn milestone(old: &Cluster, new: &ClusterStatus) -> Option<Event> {
+        let was_available = old.status.as_ref().is_some_and(|it| it.conditions.holds(AVAILABLE));
+        match (was_available, new.conditions.holds(AVAILABLE)) {
+            (false, true) => Some(Event::normal("Available", "The cluster is available")),
+            (true, false) if !old.is_deleting() => {
+                Some(Event::warning("NotAvailable", &new.conditions.get(AVAILABLE)?.message))
+            }
+            _ => None,
+        }
+    }
+
+    /// Each makes the root of a trace, and must not be a part of the one before.
+    fn is_routine(step: &plan::Step) -> bool {
+        matches!(step, plan::Step::BeginUpgrade(_) | plan::Step::BeginDeletion)
     }
 }

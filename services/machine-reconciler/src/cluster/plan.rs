@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use slipway_api::{
     ClusterResourceSetBinding, Machine, MachineDeployment, MachineSet,
-    cluster::Endpoint,
+    cluster::{DELETE, Endpoint},
     conditions::{AVAILABLE, Conditions, READY, SETTLED},
     contract::ProviderObject,
     gates,
@@ -14,7 +14,7 @@ use slipway_controller::{Meta, Next, act, wait};
 
 use super::Observed;
 use crate::{
-    founding,
+    founding, operation,
     providers::{Change, Provided},
     reason::Reason,
     stages::{Plan, batch, claim, gone, remove, remove_all, unless_paused},
@@ -24,6 +24,8 @@ use crate::{
 #[derive(Debug, strum::IntoStaticStr)]
 pub enum Step {
     Begin,
+    BeginUpgrade(String),
+    BeginDeletion,
     Claim(Change),
     SetEndpoint(Endpoint),
     OwnSecrets(Vec<Arc<Secret>>),
@@ -46,6 +48,9 @@ pub fn plan(o: &Observed) -> Plan<Step> {
     }
     if !cluster.has_finalizer(finalizer::CLUSTER) {
         return act(Step::Begin);
+    }
+    if let Some(upgrade) = o.upgrade().filter(|it| Some(it.as_str()) != cluster.operation()) {
+        return act(Step::BeginUpgrade(upgrade));
     }
     let claimed =
         o.control_plane.as_ref().map(|it| claim(it, cluster, false, cluster, Step::Claim));
@@ -99,6 +104,9 @@ fn delete(o: &Observed) -> Plan<Step> {
     if !cluster.has_finalizer(finalizer::CLUSTER) {
         return Ok(());
     }
+    if cluster.operation() != Some(DELETE) {
+        return act(Step::BeginDeletion);
+    }
     let workers: Vec<_> =
         o.machines.iter().filter(|machine| !machine.is_control_plane()).cloned().collect();
     let groups = [
@@ -129,6 +137,19 @@ fn delete(o: &Observed) -> Plan<Step> {
 }
 
 impl Observed {
+    /// The control plane's, or else the latest that workers are going through.
+    fn upgrade(&self) -> Option<String> {
+        let version = self
+            .control_plane
+            .as_ref()
+            .and_then(|it| it.of(&*self.cluster)?.spec.version.as_deref());
+        let of_workers =
+            self.deployments.iter().filter_map(|it| operation::worker_upgrade(it, &self.sets));
+        version
+            .and_then(|it| operation::control_plane_upgrade(it, self.control_plane_machines()))
+            .or_else(|| of_workers.max())
+    }
+
     pub(super) fn infrastructure_provisioned(&self) -> bool {
         let provisioned = |provided: &Provided| {
             provided
@@ -224,6 +245,7 @@ mod tests {
             "demo",
             json!({"metadata": {
                 "deletionTimestamp": LONG_AGO, "finalizers": [finalizer::CLUSTER],
+                "annotations": {slipway_api::names::annotation::OPERATION: DELETE},
             }}),
         );
         let ours = || json!({"metadata": owned_by(&*cluster)});

@@ -27,7 +27,7 @@ use slipway_api::{
     Cluster, KubeadmConfig, KubeadmControlPlane, Machine, contract::Reference,
     control_plane::KubeadmControlPlaneStatus, names::label, secret::Purpose,
 };
-use slipway_controller::{Cache, Controller, Key, Meta, Pass, Report};
+use slipway_controller::{Cache, Controller, Event, Key, Meta, Pass, Report};
 use slipway_proto::etcd;
 
 use self::member::Member;
@@ -35,8 +35,9 @@ use crate::{
     adoption::orphans,
     credentials::Credentials,
     deadline::{self, Cutoff},
+    events,
     factory::{Husk, find_husk},
-    founding,
+    founding, operation,
     providers::Provided,
     reason::Reason,
     stages::Plan,
@@ -193,8 +194,31 @@ impl Controller for ControlPlanes {
         pauses.into_iter().flatten().filter(|pause| !pause.is_zero()).min()
     }
 
-    fn trace(observed: &Observed) -> Option<&str> {
-        world::trace(observed.cluster.as_deref())
+    fn trace(o: &Observed) -> Option<&str> {
+        let machines = o.members.iter().map(|member| &*member.machine);
+        let upgrade = operation::control_plane_upgrade(&o.control_plane.spec.version, machines);
+        operation::trace(o.cluster.as_ref()?, upgrade)
+    }
+
+    fn event(step: &plan::Step) -> Option<Event> {
+        use plan::Step::*;
+
+        Some(match step {
+            CreateMachine(names) => events::created(names),
+            Retire(machine) => events::deleted([machine]),
+            Remediate(_, machine) | GiveUpOn(_, machine) => events::remediated([machine]),
+            SeeOut { member_ids, .. } if !member_ids.is_empty() => {
+                events::members_removed(member_ids)
+            }
+            RemoveStray(id) => events::members_removed(&[*id]),
+            Defragment(_) => Event::normal("EtcdDefragmented", "Freed space in etcd's database"),
+            DisarmNoSpace => Event::normal("EtcdAlarmCleared", "Cleared etcd's NOSPACE alarm"),
+            _ => return None,
+        })
+    }
+
+    fn is_alarming(reason: &Reason) -> bool {
+        reason.is_alarming()
     }
 
     fn is_routine(step: &plan::Step) -> bool {

@@ -16,6 +16,7 @@ use slipway_controller::{Cache, Controller, Key, Pass, Report};
 
 use crate::{
     adoption::orphans,
+    operation,
     reason::Reason,
     stages::Plan,
     world::{self, World, owned},
@@ -86,7 +87,7 @@ impl Controller for Deployments {
         cutoff(deployment, *now).due_in()
     }
 
-    fn trace(observed: &Observed) -> Option<&str> {
-        world::trace(observed.cluster.as_deref())
+    fn trace(o: &Observed) -> Option<&str> {
+        operation::trace(o.cluster.as_ref()?, operation::worker_upgrade(&o.deployment, &o.sets))
     }
 }

@@ -13,14 +13,14 @@ use slipway_api::{
     Cluster, Machine, MachineHealthCheck, conditions::Condition, contract::ProviderObject,
     health::MachineHealthCheckStatus,
 };
-use slipway_controller::{Cache, Controller, Key, Meta, Next, Pass, Report, selects};
+use slipway_controller::{Cache, Controller, Event, Key, Meta, Next, Pass, Report, selects};
 
 use self::{
     plan::Step,
     verdict::{Verdict, judge},
 };
 use crate::{
-    deadline,
+    deadline, events,
     reason::Reason,
     stages::Plan,
     world::{self, World},
@@ -155,6 +155,15 @@ impl Controller for HealthChecks {
     }
 
     fn trace(observed: &Observed) -> Option<&str> {
-        world::trace(observed.cluster.as_deref())
+        observed.cluster.as_ref()?.trace()
+    }
+
+    fn event(step: &plan::Step) -> Option<Event> {
+        let plan::Step::Condemn(marks) = step else { return None };
+        Some(events::unhealthy(marks))
+    }
+
+    fn is_alarming(reason: &Reason) -> bool {
+        reason.is_alarming()
     }
 }

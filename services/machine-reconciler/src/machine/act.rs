@@ -71,7 +71,7 @@ pub async fn act(
         }
         Step::Evict { pods, at_once } => {
             let client = nodes()?.client;
-            let refusals = join_all(pods.iter().map(|pod| evict(&client, pod, at_once))).await;
+            let refusals = join_all(pods.iter().map(|pod| evict(o, &client, pod, at_once))).await;
             let refusal =
                 |cause| Refusal { at: Instant::now(), budgets: budgets(&o.occupants), cause };
             memory.eviction_refused = refusals.into_iter().flatten().min().map(refusal);
@@ -106,7 +106,7 @@ pub async fn act(
 }
 
 /// Returns why not, if it is refused. A Pod is never deleted outright, as that ignores its budget.
-async fn evict(client: &Client, pod: &Pod, at_once: bool) -> Option<String> {
+async fn evict(o: &Observed, client: &Client, pod: &Pod, at_once: bool) -> Option<String> {
     let (key, same) = (Key::of(pod), Preconditions { uid: pod.uid(), resource_version: None });
     let options =
         DeleteParams { grace_period_seconds: at_once.then_some(1), ..DeleteParams::default() };
@@ -114,6 +114,13 @@ async fn evict(client: &Client, pod: &Pod, at_once: bool) -> Option<String> {
         EvictParams { delete_options: Some(options.preconditions(same)), ..EvictParams::default() };
     match Api::<Pod>::namespaced(client.clone(), &key.namespace).evict(&key.name, &params).await {
         Err(kube::Error::Api(status)) if status.is_not_found() || status.is_conflict() => None,
+        Err(kube::Error::Api(status))
+            if status.code == 429
+                && let Some(budget) =
+                    o.occupants.iter().flatten().find_map(|it| it.budget_against(pod)) =>
+        {
+            Some(format!("PodDisruptionBudget {budget} allows 0 evictions, and covers Pod {key}"))
+        }
         evicted => evicted.err().map(|error| format!("Pod {key}: {}", explain(&error))),
     }
 }

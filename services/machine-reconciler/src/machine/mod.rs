@@ -21,7 +21,7 @@ use slipway_api::{
     machine::MachineStatus,
     names::annotation,
 };
-use slipway_controller::{Cache, Controller, Key, Meta, Pass, Report};
+use slipway_controller::{Cache, Controller, Event, Key, Meta, Pass, Report};
 
 use self::occupants::Occupants;
 use crate::{
@@ -49,13 +49,13 @@ pub struct Memory {
 
 struct Refusal {
     at: Instant,
-    /// See [`Occupants::budgets`].
+    /// See [`Occupants::budget_versions`].
     budgets: u64,
     cause: String,
 }
 
 fn budgets(occupants: &Option<Result<Occupants, Reason>>) -> u64 {
-    occupants.iter().flatten().map(|occupants| occupants.budgets).sum()
+    occupants.iter().flatten().map(Occupants::budget_versions).sum()
 }
 
 pub struct Observed {
@@ -229,6 +229,15 @@ impl Controller for Machines {
     }
 
     fn trace(observed: &Observed) -> Option<&str> {
-        world::trace(observed.cluster.as_deref())
+        observed.cluster.as_ref()?.trace()
+    }
+
+    fn event(step: &plan::Step) -> Option<Event> {
+        let plan::Step::Cordon(node) = step else { return None };
+        Some(Event::normal("Draining", format!("Draining Node {}", node.name_any())))
+    }
+
+    fn is_alarming(reason: &Reason) -> bool {
+        reason.is_alarming()
     }
 }

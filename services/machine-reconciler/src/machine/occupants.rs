@@ -7,7 +7,7 @@ use k8s_openapi::api::{
     policy::v1::PodDisruptionBudget,
     storage::v1::VolumeAttachment,
 };
-use kube::{ResourceExt, api::PartialObjectMeta};
+use kube::ResourceExt;
 use slipway_api::{
     Cluster, Machine, MachineDrainRule,
     drain::{Behavior, PodSelector, Treatment},
@@ -24,8 +24,27 @@ pub struct Occupants {
     pub pods: Vec<(Arc<Pod>, Treatment)>,
     /// The attached volumes, but for those of Pods that stay.
     pub volumes: Vec<String>,
-    /// A number that changes when a disruption budget does, in a namespace of these Pods.
-    pub budgets: u64,
+    /// The disruption budgets in the namespaces of these Pods.
+    pub budgets: Vec<Arc<PodDisruptionBudget>>,
+}
+
+impl Occupants {
+    /// A number that changes when one of the budgets does.
+    pub fn budget_versions(&self) -> u64 {
+        let versions = self.budgets.iter().map(|it| slipway_apiserver::version(&it.metadata));
+        versions.fold(0, u64::wrapping_add)
+    }
+
+    /// A budget that covers the Pod and is used up. Unlike other selectors, none selects nothing.
+    pub fn budget_against(&self, pod: &Pod) -> Option<Key> {
+        let forbids = |budget: &&Arc<PodDisruptionBudget>| {
+            let selector = budget.spec.as_ref().and_then(|spec| spec.selector.as_ref());
+            budget.metadata.namespace == pod.metadata.namespace
+                && selector.is_some_and(|it| pod.is_selected_by(Some(it)))
+                && budget.status.as_ref().is_none_or(|it| it.disruptions_allowed < 1)
+        };
+        self.budgets.iter().find(forbids).map(|budget| Key::of(&**budget))
+    }
 }
 
 pub fn observe(
@@ -77,13 +96,10 @@ pub fn observe(
     }
     let evicted = pods.iter().filter(|(_, treatment)| treatment.behavior == Behavior::Drain);
     let places: HashSet<_> = evicted.map(|(pod, _)| Key::beside(&**pod, "")).collect();
-    let mut budgets = 0u64;
+    let mut budgets = Vec::new();
     for place in places {
-        let by_namespace =
-            Options::grouped_by(|_: &PartialObjectMeta<PodDisruptionBudget>| Some(""));
-        for budget in workload.also(pass, by_namespace)?.group(pass, &place) {
-            budgets = budgets.wrapping_add(slipway_apiserver::version(&budget.metadata));
-        }
+        let by_namespace = Options::grouped_by(|_: &PodDisruptionBudget| Some(""));
+        budgets.extend(workload.also(pass, by_namespace)?.group(pass, &place));
     }
     Ok(Occupants { pods, volumes, budgets })
 }

@@ -226,7 +226,7 @@ mod tests {
         let occupants = Occupants {
             pods: pods.iter().map(pod).collect(),
             volumes: vec!["disk".into()],
-            budgets: 0,
+            budgets: Vec::new(),
         };
         let status = json!({"conditions": [{"type": "Ready", "status": ready}]});
         let node = node(json!({"spec": {"unschedulable": true}, "status": status}));

@@ -10,11 +10,11 @@ use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use slipway_api::{Cluster, Machine, MachineSet, names::label, workers::GroupStatus};
-use slipway_controller::{Cache, Controller, Key, Pass, Report};
+use slipway_controller::{Cache, Controller, Event, Key, Pass, Report};
 
 use crate::{
     adoption::orphans,
-    deadline,
+    deadline, events,
     factory::{Husk, find_husk},
     providers::Provided,
     reason::Reason,
@@ -103,6 +103,19 @@ impl Controller for Sets {
     }
 
     fn trace(observed: &Observed) -> Option<&str> {
-        world::trace(observed.cluster.as_deref())
+        observed.cluster.as_ref()?.trace()
+    }
+
+    fn event(step: &plan::Step) -> Option<Event> {
+        match step {
+            plan::Step::CreateMachines(names) => Some(events::created(names)),
+            plan::Step::DeleteMachines(machines) => Some(events::deleted(machines)),
+            plan::Step::Remediate(_, machines) => Some(events::remediated(machines)),
+            _ => None,
+        }
+    }
+
+    fn is_alarming(reason: &Reason) -> bool {
+        reason.is_alarming()
     }
 }

@@ -8,12 +8,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::bail;
 use serde_json::json;
-use slipway_peer::Peer;
 use slipway_proto::etcd::{etcd_service_client::EtcdServiceClient, *};
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::members::megabytes;
-use crate::{Output, daemons::failed};
+use crate::{
+    Output,
+    daemons::{Peer, failed},
+};
 
 pub const DAEMON: &str = "etcd-proxy";
 

@@ -142,7 +142,7 @@ async fn a_name_that_would_widen_a_request_is_refused() {
     }
 }
 
-fn anonymous(plane: &Plane, daemon: &str, scheme: &str) -> Result<Channel> {
+pub fn anonymous(plane: &Plane, daemon: &str, scheme: &str) -> Result<Channel> {
     let address = plane.addresses(daemon).split(',').next().unwrap().to_owned();
     let tls = ClientTlsConfig::new()
         .ca_certificate(Certificate::from_pem(plane.authority()?.certificate));

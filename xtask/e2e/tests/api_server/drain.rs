@@ -59,7 +59,13 @@ async fn a_drain_obeys_budgets_and_rules_and_waits_for_volumes_until_it_is_told_
     };
 
     workload.kubectl(&["scale", "--replicas=0", "md/demo-md-0"], "").await?;
-    reports(&workload, &machine, "Deleting", "Pod default/guarded: Cannot evict").await?;
+    reports(
+        &workload,
+        &machine,
+        "Deleting",
+        "default/it allows 0 evictions, and covers Pod default/guarded",
+    )
+    .await?;
     assert_eq!(left().await?, ["agent", "guarded"]);
     assert_eq!(Api::<Node>::all(client).get(node).await?.spec.unwrap().unschedulable, Some(true));
     budgets.delete("it", &Default::default()).await?;

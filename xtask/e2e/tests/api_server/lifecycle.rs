@@ -23,7 +23,8 @@ use tokio::{
 use crate::shared;
 
 const RECONCILER: &str = "machine-reconciler";
-const PARTS: [&str; 3] = ["the admin server", "the gRPC server", "the controllers"];
+const PARTS: [&str; 4] =
+    ["the admin server", "the renewal of certificates", "the gRPC server", "the controllers"];
 
 /// Another copy of a plane's daemon, on ports of its own.
 struct Trial {
@@ -88,7 +89,7 @@ impl Trial {
         assert_eq!(started, PARTS[..started.len()]);
         stopped.reverse();
         // A part that has failed by itself is not stopped again.
-        assert!(stopped == started || stopped == started[..2], "{log}");
+        assert!(stopped == started || stopped == started[..3], "{log}");
         Ok(End {
             code: output.status.code(),
             parts: started.len(),
@@ -196,21 +197,21 @@ async fn a_failure_at_each_step_stops_what_has_started_and_gives_the_cause() -> 
             1,
             "certificate",
         ),
-        ("KUBERNETES__KUBECONFIG", file("config/etcd-proxy-0.kubeconfig"), 1, "is forbidden"),
+        ("KUBERNETES__KUBECONFIG", file("config/etcd-proxy-0.kubeconfig"), 2, "is forbidden"),
         (
             "KUBERNETES__KUBECONFIG",
             kubeconfig(&bed, &folder, "b", json!({"server": format!("http://{taken}")}))?,
-            1,
+            2,
             "within 3s",
         ),
-        ("PEERS__CA", "/nonexistent".into(), 1, "peers.ca (/nonexistent)"),
+        ("PEERS__CA", "/nonexistent".into(), 2, "peers.ca (/nonexistent)"),
         (
             "PEERS__CA",
             folder.path().join("stranger.crt").display().to_string(),
-            3,
+            4,
             "invalid peer certificate",
         ),
-        ("ELECTION__NAME", "not-permitted".into(), 3, "may not update elections.slipway.dev"),
+        ("ELECTION__NAME", "not-permitted".into(), 4, "may not update elections.slipway.dev"),
     ];
     for (key, value, parts, words) in cases {
         let end = Trial::start(

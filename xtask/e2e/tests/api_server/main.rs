@@ -3,6 +3,8 @@
 mod access;
 mod add_ons;
 mod bootstrap;
+mod certificates;
+mod chart;
 mod controllers;
 mod crds;
 mod drain;
@@ -14,14 +16,19 @@ mod harness;
 mod in_place;
 mod lifecycle;
 mod lock;
+mod observability;
 mod panics;
 mod plane;
+mod quotas;
 mod remediation;
 mod restore;
 mod rollouts;
+mod rpcs;
 mod shards;
 mod sight;
 mod simulated_faults;
+mod slipctl;
+mod why;
 
 use slipway_api::names::NAMESPACE;
 use slipway_peer::{AUDIENCE, Credentials, Dialer, Peer};
@@ -56,4 +63,21 @@ fn as_person(plane: &Plane, name: &str, group: Option<&str>) -> Credentials {
     let subject = Subject { name, group, hosts: &[], valid_for: YEAR };
     let pair = plane.authority().unwrap().issue(&subject, std::time::SystemTime::now()).unwrap();
     Credentials::Certificate(tonic::transport::Identity::from_pem(pair.certificate, pair.key))
+}
+
+/// Makes a ServiceAccount of that name with a ClusterRole in the namespace, and returns its token.
+async fn account(workload: &Workload, name: &str, role: &str) -> anyhow::Result<String> {
+    let manifest = format!(
+        "
+{{apiVersion: v1, kind: ServiceAccount, metadata: {{name: {name}}}}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {{name: {name}}}
+roleRef: {{apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: '{role}'}}
+subjects: [{{kind: ServiceAccount, name: {name}}}, {{kind: Group, name: {name}s}}]
+"
+    );
+    workload.apply(&manifest).await?;
+    workload.plane.token(&workload.namespace, name, &[]).await
 }

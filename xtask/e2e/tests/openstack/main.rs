@@ -7,12 +7,13 @@ mod features;
 mod foreign;
 mod manifests;
 mod restore;
+mod secrets;
 mod servers;
 
 use anyhow::Result;
 use e2e::tenant::Tenant;
 use serde_json::{Value, json};
-use testbed::{Bed, Plane};
+use testbed::{Bed, DAEMONS, Plane};
 use tokio::sync::OnceCell;
 
 /// The plane that tests share. It ends when this process does.
@@ -22,6 +23,9 @@ async fn plane() -> Result<Plane> {
         let mut bed = Bed::with_cloud("openstack").await.unwrap();
         let sections = json!({"openstack": {"interval": "4s"}, "log": {"level": "debug"}});
         bed.reconfigure("machine-reconciler", sections).await.unwrap();
+        for daemon in &DAEMONS[..3] {
+            bed.reconfigure(daemon, json!({"log": {"level": "debug"}})).await.unwrap();
+        }
         bed
     };
     // Each test has its own runtime, and so needs its own connections.

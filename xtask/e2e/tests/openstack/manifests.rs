@@ -1,7 +1,5 @@
 //! Whole manifests, whose machines boot.
 
-use std::fs;
-
 use anyhow::{Context, Result, ensure};
 use cloud::{DEMO, NEUTRON};
 use e2e::example::{control_plane_machines, settled};
@@ -9,7 +7,7 @@ use serde_json::{Value, json};
 use slipway_api::openstack::OpenStackMachineTemplate;
 use testbed::{Workload, upstream_template};
 
-use crate::{plane, tenant, text};
+use crate::{plane, secrets::Search, tenant, text};
 
 #[tokio::test]
 async fn the_example_builds_a_cluster_and_deleting_its_file_leaves_nothing() -> Result<()> {
@@ -41,18 +39,12 @@ async fn the_example_builds_a_cluster_and_deleting_its_file_leaves_nothing() -> 
         .await?;
     workload.only(&[]).await?;
     assert_eq!(cloud.inventory().await?, before);
-    let log = fs::read_to_string(plane.process("machine-reconciler-0").log())?;
-    // How a Fernet token, and each of our cloud-configs in base64, begins.
-    assert!(
-        log.contains("changed the cloud")
-            && !log.contains("gAAAAA")
-            && !log.contains("IyMgdGVtcGxhdGU6")
-    );
     Ok(())
 }
 
 #[tokio::test]
-async fn upstreams_template_without_a_balancer_keeps_its_address_through_a_rollout() -> Result<()> {
+async fn upstreams_template_without_a_balancer_keeps_its_address_and_its_secrets_through_a_rollout()
+-> Result<()> {
     let tenant = tenant("without-lb").await?;
     let workload = &tenant.workload;
     let manifest = upstream_template("cluster-template-without-lb.yaml", &tenant.cloud, 1).await?;
@@ -70,6 +62,9 @@ async fn upstreams_template_without_a_balancer_keeps_its_address_through_a_rollo
     };
     settled(workload, 1, 1).await?;
     let (first, old_server) = address().await?;
+    let mut search = Search::default();
+    search.look(workload).await?;
+    assert!(search.knows(&workload.kubectl(&["get", "secret/demo-ca", "-ojson"], "").await?));
 
     let now = format!("{:.0}", k8s_openapi::jiff::Timestamp::now());
     tenant.patch("kcp/demo-control-plane", json!({"spec": {"rollout": {"after": now}}})).await?;
@@ -80,8 +75,10 @@ async fn upstreams_template_without_a_balancer_keeps_its_address_through_a_rollo
         Ok(id)
     };
     assert_eq!(tenant.until(is_replaced).await?, first);
+    search.look(workload).await?;
 
     workload.kubectl(&["delete", "namespace", "without-lb", "--wait=false"], "").await?;
     workload.only(&[]).await?;
+    search.finish(workload).await?;
     tenant.is_as_before().await
 }

@@ -118,7 +118,13 @@ async fn drain_past_a_budget(workload: &Workload, worker: &Machine) -> Result<()
 
     Example::sized(3, 0)?.apply(workload).await?;
     let name = format!("machine/{}", worker.name_any());
-    reports(workload, &name, "Deleting", "Pod default/guarded: Cannot evict").await?;
+    reports(
+        workload,
+        &name,
+        "Deleting",
+        "default/guard allows 0 evictions, and covers Pod default/guarded",
+    )
+    .await?;
     ensure!(pods.get("guarded").await?.metadata.deletion_timestamp.is_none(), "it was evicted");
     let budgets = Api::<PodDisruptionBudget>::namespaced(client, "default");
     budgets.delete("guard", &Default::default()).await?;

@@ -3,6 +3,7 @@
 mod etcd;
 mod failures;
 mod founding;
+mod installation;
 mod interrupted;
 mod life;
 mod workload_api;
@@ -40,7 +41,8 @@ scenarios!(
         life::no_acknowledged_write_is_lost_through_scaling_an_upgrade_a_repair_and_a_drain,
         workload_api::the_workload_api_follows_the_protocols,
     ],
-    real: [etcd::etcd_can_be_read_saved_and_shrunk_and_no_use_leaks,],
+    real: [etcd::etcd_can_be_read_saved_and_shrunk_and_no_use_leaks,
+ installation::the_chart_builds_a_cluster_while_it_is_disturbed_and_can_be_installed_again,],
 );
 
 async fn bed(name: &str, simulated: bool) -> Bed {

@@ -15,7 +15,7 @@ use kube::{
 };
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
-use slipway_api::names::{DIRECTORY, NAMESPACE};
+use slipway_api::names::{NAMESPACE, directory};
 use slipway_kubeadm::pki::YEAR;
 use slipway_peer::{AUDIENCE, Credentials, Dialer};
 
@@ -81,6 +81,15 @@ impl Plane {
         let issued =
             accounts.create_token_request(account, &PostParams::default(), &request).await?;
         Ok(issued.status.context("no token was issued")?.token)
+    }
+
+    /// The same plane as a user with these credentials sees it. They are a kubeconfig's `user`.
+    pub async fn as_user(&self, user: Value) -> anyhow::Result<Self> {
+        let mut kubeconfig: Value = serde_saphyr::from_str(&fs::read_to_string(&self.kubeconfig)?)?;
+        kubeconfig["users"][0]["user"] = user;
+        let file = self.state.join(format!("config/user-{:x}.kubeconfig", rand::random::<u64>()));
+        write_private(&file, &kubeconfig.to_string())?;
+        self.through(file).await
     }
 
     /// Starts one replica unless it is running, and waits until it is ready.
@@ -166,20 +175,13 @@ impl Plane {
         self.at(ports + 100 * index + replica)
     }
 
+    /// The chart's names Services, and these daemons have none.
     async fn publish_directory(&self) -> anyhow::Result<()> {
-        let mut directory = ConfigMap::default();
-        directory.metadata.name = Some(DIRECTORY.into());
-        let addresses = DAEMONS.map(|daemon| (daemon.into(), self.addresses(daemon)));
-        directory.data = Some(
-            addresses
-                .into_iter()
-                .chain([("ca.crt".into(), self.authority()?.certificate)])
-                .collect(),
-        );
-        let config_maps = Api::<ConfigMap>::namespaced(self.kube.clone(), NAMESPACE);
-        config_maps
-            .patch(DIRECTORY, &PatchParams::apply("testbed").force(), &Patch::Apply(directory))
-            .await?;
+        let addresses = DAEMONS.map(|daemon| (daemon, self.addresses(daemon)));
+        let authority = (directory::AUTHORITY, self.authority()?.certificate);
+        let entries = json!({"data": addresses.into_iter().chain([authority]).collect::<Value>()});
+        let maps = Api::<ConfigMap>::namespaced(self.kube.clone(), directory::NAMESPACE);
+        maps.patch(directory::NAME, &PatchParams::default(), &Patch::Merge(entries)).await?;
         Ok(())
     }
 
@@ -233,9 +235,9 @@ impl Plane {
                 }),
             ));
         }
-        let own = self.sections.get(daemon).and_then(Value::as_object).into_iter().flatten();
-        sections.extend(own.map(|(name, keys)| (name.as_str(), keys.clone())));
-        fs::write(file("toml"), toml::to_string(&sections.into_iter().collect::<Value>())?)?;
+        let mut sections: Value = sections.into_iter().collect();
+        self.sections.get(daemon).inspect(|own| json_patch::merge(&mut sections, own));
+        fs::write(file("toml"), toml::to_string(&sections)?)?;
         Ok(file("toml"))
     }
 }

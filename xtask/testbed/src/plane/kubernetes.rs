@@ -9,12 +9,12 @@ use kube::{
     Api, ResourceExt,
     api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams},
 };
-use slipway_api::secret::Purpose;
+use slipway_api::{names::NAMESPACE, secret::Purpose};
 use slipway_kubeadm::pki::{KeyPair, Subject, YEAR};
 use tools::{ETCD, KUBERNETES_SERVER};
 
 use super::{Plane, folder::write_private, server};
-use crate::{eventually, workspace};
+use crate::{chart, eventually};
 
 const API_SERVER_PORT: u16 = 26443;
 const ETCD_PORT: u16 = 22379;
@@ -70,8 +70,8 @@ impl Plane {
     pub(super) async fn start_kubernetes(&self) -> anyhow::Result<()> {
         self.start_etcd().await?;
         self.start_api_server().await?;
-        let base = fs::read_to_string(workspace().join("deploy/base.yaml"))?;
-        tokio::try_join!(self.install_crds(), self.apply(None, &base))?;
+        let crds = slipway_api::crds::all().into_iter().chain(local_provider::crds());
+        tokio::try_join!(self.install_crds(crds), self.install_accounts())?;
         // The collector looks for new kinds only every 30 seconds, so it starts after the CRDs.
         self.process("kube-controller-manager").ensure(
             server(KUBERNETES_SERVER.program("kube-controller-manager")).args([
@@ -188,7 +188,27 @@ impl Plane {
         Ok(writes)
     }
 
-    async fn install_crds(&self) -> anyhow::Result<()> {
+    /// The part of the chart that needs no Pods, so that the daemons have its rights and no more.
+    async fn install_accounts(&self) -> anyhow::Result<()> {
+        let mut helm = self.command("helm");
+        helm.arg("template").arg(chart()).args([
+            "--namespace",
+            NAMESPACE,
+            "--set=crds.install=false",
+        ]);
+        helm.args(
+            ["accounts", "roles", "state"].map(|it| format!("--show-only=templates/{it}.yaml")),
+        );
+        let namespace =
+            format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: {NAMESPACE}}}}}");
+        self.apply(None, &format!("{namespace}\n{}", tools::output(&mut helm).await?)).await
+    }
+
+    /// Returns once they are served.
+    pub async fn install_crds(
+        &self,
+        crds: impl IntoIterator<Item = CustomResourceDefinition>,
+    ) -> anyhow::Result<()> {
         let api = Api::<CustomResourceDefinition>::all(self.kube.clone());
         let install = async |crd: CustomResourceDefinition| {
             let name = crd.name_any();
@@ -209,10 +229,6 @@ impl Plane {
             })
             .await
         };
-        try_join_all(
-            slipway_api::crds::all().into_iter().chain(local_provider::crds()).map(install),
-        )
-        .await
-        .map(drop)
+        try_join_all(crds.into_iter().map(install)).await.map(drop)
     }
 }

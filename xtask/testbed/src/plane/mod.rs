@@ -55,6 +55,7 @@ pub struct Plane {
     pub state: PathBuf,
     /// As the administrator.
     pub kube: kube::Client,
+    kubeconfig: PathBuf,
     settings: Settings,
     /// For a daemon, the URL by which it is to reach the API server instead.
     detours: HashMap<&'static str, String>,
@@ -84,11 +85,17 @@ impl Plane {
         let (kube, settings) = (client(&state.join("kubeconfig")).await?, folder::settings(state)?);
         Ok(Self {
             state: state.canonicalize()?,
+            kubeconfig: state.canonicalize()?.join("kubeconfig"),
             kube,
             settings,
             detours: HashMap::new(),
             sections: HashMap::new(),
         })
+    }
+
+    /// The same machines and programs, with another management cluster or as another user.
+    pub async fn through(&self, kubeconfig: PathBuf) -> anyhow::Result<Self> {
+        Ok(Self { kube: client(&kubeconfig).await?, kubeconfig, ..self.clone() })
     }
 
     pub fn is_simulated(&self) -> bool {
@@ -128,7 +135,7 @@ impl Plane {
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(self.state.join("bin").join(program));
         command
-            .env("KUBECONFIG", self.state.join("kubeconfig"))
+            .env("KUBECONFIG", &self.kubeconfig)
             .env("KUBECACHEDIR", self.state.join("data/kubectl"));
         command
     }
