@@ -6,7 +6,7 @@ use anyhow::ensure;
 use cloud::Installation;
 use testbed::{Guard, Plane, workspace};
 use tokio::process::Command;
-use tools::{BUF, CloudInit, SHELLCHECK};
+use tools::{BUF, CloudInit, HELM, SHELLCHECK};
 
 const SCRIPTS: [&str; 5] = [
     ".ci/run",
@@ -23,7 +23,7 @@ struct Tier {
 }
 
 pub async fn test() -> anyhow::Result<()> {
-    tools::fetch(&[&BUF, &SHELLCHECK]).await?;
+    tools::fetch(&[&BUF, &HELM, &SHELLCHECK]).await?;
     let (mut summary, mut failed, mut left_out) = (String::new(), 0, 0);
     for Tier { name, commands } in tiers().await? {
         println!("\n== {name}");
@@ -50,6 +50,8 @@ pub async fn test() -> anyhow::Result<()> {
 async fn passes(commands: Vec<Command>) -> anyhow::Result<bool> {
     let mut passed = true;
     for mut command in commands {
+        // Backtraces would push what failed out of the end of a CI log.
+        command.env("RUST_BACKTRACE", "0");
         passed &= command.current_dir(workspace()).status().await?.success();
     }
     Ok(passed)
@@ -67,6 +69,10 @@ async fn tiers() -> anyhow::Result<Vec<Tier>> {
     let checkers = match CloudInit::fetch().await {
         Ok(_) => Ok(vec![tests("--test bootstrap_data")]),
         Err(error) => Err(format!("apt cannot fetch cloud-init: {error:#}")),
+    };
+    let alerts = match tools::apt::fetch("promtool").await {
+        Ok(_) => Ok(vec![tests("--test api_server alerts::")]),
+        Err(error) => Err(format!("apt cannot fetch promtool: {error:#}")),
     };
     let python = Installation::fetch().await.map_err(|error| format!("{error:#}"));
     let python_checks = python.as_ref().map_err(String::clone).map(|python| {
@@ -93,6 +99,7 @@ async fn tiers() -> anyhow::Result<Vec<Tier>> {
             Ok(vec![
                 cargo("clippy --workspace --all-targets --locked -- --deny warnings"),
                 command(BUF.program("buf"), ["lint", "proto"]),
+                command(HELM.program("helm"), ["lint", "--strict", "deploy/helm/slipway"]),
                 command(SHELLCHECK.program("shellcheck"), SCRIPTS),
             ]),
         ),
@@ -103,8 +110,12 @@ async fn tiers() -> anyhow::Result<Vec<Tier>> {
             upstream().map(|it| vec![given(it, tests("--test upstream"))]),
         ),
         tier("real kubeadm and cloud-init", checkers),
+        tier("alerts and dashboard", alerts),
         // Most of these wait more than they work.
-        tier("real API server", Ok(vec![tests("--test api_server -- --test-threads=4")])),
+        tier(
+            "real API server",
+            Ok(vec![tests("--test api_server -- --test-threads=4 --skip alerts::")]),
+        ),
         tier(
             "simulated machines",
             Ok(vec![own("demo --simulated"), tests("--test scenarios simulated::")]),

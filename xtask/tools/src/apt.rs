@@ -1,10 +1,25 @@
 //! Unpacks the distribution's packages into a folder. Nothing is installed on the host.
 
-use std::{fs, path::Path};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use tokio::process::Command;
 
-use crate::output;
+use crate::{Draft, cache, output};
+
+/// The folder in the cache with one package, and what the host lacks of its dependencies.
+pub async fn fetch(package: &str) -> anyhow::Result<PathBuf> {
+    let root = cache().join(package);
+    if !root.exists() {
+        let draft = Draft::new()?;
+        fs::create_dir(draft.path().join("root"))?;
+        unpack(&[package], &draft.path().join("root"), &draft.path().join("apt")).await?;
+        draft.publish("root", &root)?;
+    }
+    Ok(root)
+}
 
 /// apt works in folders of ours, so it needs no root. It checks the distribution's signatures.
 pub async fn unpack(packages: &[&str], root: &Path, scratch: &Path) -> anyhow::Result<()> {
@@ -26,7 +41,9 @@ pub async fn unpack(packages: &[&str], root: &Path, scratch: &Path) -> anyhow::R
     // One of the host's sources may fail. If it is a needed one, the next command says so.
     let updated = output(apt().arg("update")).await;
     let download = output(
-        apt().args(["install", "--download-only", "--no-install-recommends"]).args(packages),
+        apt()
+            .args(["install", "--reinstall", "--download-only", "--no-install-recommends"])
+            .args(packages),
     )
     .await;
     download.map_err(|error| updated.err().unwrap_or(error))?;

@@ -4,21 +4,13 @@ use std::path::PathBuf;
 
 use tokio::process::Command;
 
-use crate::{Draft, apt, cache};
+use crate::apt;
 
 pub struct CloudInit(PathBuf);
 
 impl CloudInit {
     pub async fn fetch() -> anyhow::Result<Self> {
-        let root = cache().join("cloud-init");
-        if !root.exists() {
-            let draft = Draft::new()?;
-            std::fs::create_dir(draft.path().join("root"))?;
-            apt::unpack(&["cloud-init"], &draft.path().join("root"), &draft.path().join("apt"))
-                .await?;
-            draft.publish("root", &root)?;
-        }
-        Ok(Self(root))
+        apt::fetch("cloud-init").await.map(Self)
     }
 
     /// The distribution's Python, with cloud-init and the libraries that it uses.

@@ -46,11 +46,6 @@ pub const JAEGER: Package = Package {
     file: "jaeger-all-in-one-1.31.0-ha770c72_0.tar.bz2",
     sha256: "2023dd489e901052100a6ca47fd29d7f569db9493332460eb2e0ea6cd9ca95ac",
 };
-/// For promtool.
-pub const PROMETHEUS: Package = Package {
-    file: "prometheus-2.34.0-ha8f183a_0.tar.bz2",
-    sha256: "8fa3d0b91d722c2e98ce9f74f497f9e5a7134f60cd9454766a84bd887b948954",
-};
 pub const COREDNS: Package = Package {
     file: "coredns-1.8.4-ha8f183a_0.tar.bz2",
     sha256: "c08a38880c25d4e5ac2be81f308530d3be55a25b7ee6cbeea67552a449273c7e",

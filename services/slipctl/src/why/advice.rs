@@ -1,10 +1,12 @@
 //! What to do about each reason for waiting.
 
 use super::Cause;
+use crate::tree::Object;
 
 const LOG: &str = "Read the host's console, or /var/log/cloud-init-output.log on it";
 
-pub fn advice(Cause { object, obstacle, .. }: &Cause, cluster: &str) -> String {
+pub fn advice(Cause { object, obstacle, .. }: &Cause, cluster: &Object) -> String {
+    let (is_founded, cluster) = (cluster.holds("ControlPlaneInitialized"), &cluster.metadata.name);
     let namespace = &object.metadata.namespace;
     let this = format!("-n {namespace} {} {}", object.kind.to_lowercase(), object.metadata.name);
     match obstacle.reason.as_str() {
@@ -50,6 +52,9 @@ pub fn advice(Cause { object, obstacle, .. }: &Cause, cluster: &str) -> String {
         }
         "NodeUnderPressure" => "Free that resource on the Node, or give its Machines more.".into(),
         "AmbiguousNode" => "Delete the Node that is left over.".into(),
+        "WorkloadUnreachable" if !is_founded => format!(
+            "kubeadm init takes minutes. If it lasts: {LOG}, and check the way to the endpoint."
+        ),
         "WorkloadUnreachable" => "Check the cluster's endpoint and its API servers. No Machine is \
              replaced meanwhile."
             .into(),

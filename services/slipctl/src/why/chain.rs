@@ -18,6 +18,9 @@ pub struct Cause<'a> {
 impl Cause<'_> {
     pub fn sentence(&self) -> String {
         let message = &self.obstacle.message;
+        if message.starts_with(&format!("{} ", self.object.title())) {
+            return message.clone();
+        }
         let link = if ["waiting", "draining"].iter().any(|it| message.starts_with(it)) {
             " is"
         } else {
@@ -83,11 +86,15 @@ impl Waits<'_> {
             }
             "WaitingForReplicas" | "RollingOut" | "RemediationDeferred" => children.clone(),
             "WaitingForInfrastructure" | "WaitingForEndpoint" => {
-                self.infrastructure.into_iter().collect()
+                self.infrastructure.into_iter().chain([0]).collect()
             }
             "WaitingForControlPlane" => [&self.control_plane[..], children].concat(),
             "WaitingForPreTerminateHook" if message.ends_with(ETCD_CLEANUP_HOOK) => {
                 self.control_plane.clone()
+            }
+            // A control plane sets some of its Machines' gates itself.
+            "WaitingForGate" => {
+                parent.iter().copied().filter(|it| self.control_plane.contains(it)).collect()
             }
             "WaitingForBootstrapData" => {
                 nodes[(*parent)?].children.iter().copied().chain(*parent).collect()

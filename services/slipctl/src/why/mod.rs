@@ -30,7 +30,7 @@ pub async fn run(management: &Management, cluster: &str, output: Output) -> anyh
         Err(error) => Some(explain(error.as_ref())),
     };
     if let Output::Json = output {
-        let causes: Value = causes.iter().map(|cause| object(cause, cluster)).collect();
+        let causes: Value = causes.iter().map(|cause| object(cause, tree.cluster())).collect();
         let answer =
             json!({"settled": tree.is_settled(), "causes": causes, "daemonProblem": warning});
         return Ok(format!("{answer:#}"));
@@ -39,7 +39,7 @@ pub async fn run(management: &Management, cluster: &str, output: Output) -> anyh
     let all_well = causes.is_empty().then(|| format!("Cluster {cluster} waits for nothing."));
     let paragraphs = warning.into_iter().chain(all_well);
     Ok(paragraphs
-        .chain(causes.iter().map(|it| paragraph(it, cluster)))
+        .chain(causes.iter().map(|it| paragraph(it, tree.cluster())))
         .collect::<Vec<_>>()
         .join("\n\n"))
 }
@@ -54,7 +54,7 @@ async fn daemons_down(management: &Management) -> anyhow::Result<Vec<&'static st
         .collect())
 }
 
-fn object(cause: &Cause, cluster: &str) -> Value {
+fn object(cause: &Cause, cluster: &Object) -> Value {
     let titles = |objects: &[&Object]| objects.iter().map(|it| it.title()).collect::<Value>();
     json!({
         "kind": cause.object.kind,
@@ -68,7 +68,7 @@ fn object(cause: &Cause, cluster: &str) -> Value {
     })
 }
 
-fn paragraph(cause: &Cause, cluster: &str) -> String {
+fn paragraph(cause: &Cause, cluster: &Object) -> String {
     let line = |lead, objects: &[&Object]| {
         let mut names: Vec<_> = objects.iter().take(MOST_NAMES).map(|it| it.title()).collect();
         names.extend(

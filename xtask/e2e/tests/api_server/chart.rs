@@ -1,16 +1,16 @@
-//! The chart, with the real Helm, promtool and API server. A scenario on real machines installs it.
+//! The chart, with the real Helm and API server. A scenario on real machines installs it.
 
-use std::{collections::BTreeSet, fs};
+use std::fs;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use testbed::{DAEMONS, chart, workspace};
+use testbed::chart;
 use tokio::process::Command;
-use tools::{HELM, PROMETHEUS};
+use tools::HELM;
 
 use crate::shared;
 
-const EVERYTHING: &str = "jaeger.enabled=true,networkPolicy.enabled=true,monitoring.dashboard=true,\
+pub const EVERYTHING: &str = "jaeger.enabled=true,networkPolicy.enabled=true,monitoring.dashboard=true,\
     monitoring.alerts=true,monitoring.serviceMonitor=true,etcdProxy.autoscaling.enabled=true";
 
 async fn template(values: &str) -> Result<String> {
@@ -20,11 +20,11 @@ async fn template(values: &str) -> Result<String> {
         .await
 }
 
-async fn render(values: &str) -> Result<Vec<Value>> {
+pub async fn render(values: &str) -> Result<Vec<Value>> {
     Ok(serde_saphyr::from_multiple(&template(&format!("crds.install=false,{values}")).await?)?)
 }
 
-fn find<'a>(objects: &'a [Value], kind: &str, name: &str) -> &'a Value {
+pub fn find<'a>(objects: &'a [Value], kind: &str, name: &str) -> &'a Value {
     objects
         .iter()
         .find(|it| it["kind"] == kind && it["metadata"]["name"] == name)
@@ -105,49 +105,5 @@ async fn the_api_server_takes_every_option_at_the_restricted_level() -> Result<(
     let lax = render("pod.securityContext.runAsNonRoot=false").await?;
     let refusal = create(&[find(&lax, "Deployment", "etcd-proxy").clone()]).await.unwrap_err();
     assert!(refusal.to_string().contains("would violate PodSecurity"), "{refusal}");
-    Ok(())
-}
-
-#[tokio::test]
-async fn alerts_fire_as_meant_and_have_runbooks_and_all_queries_are_of_real_metrics() -> Result<()>
-{
-    tools::fetch(&[&PROMETHEUS]).await?;
-    let promtool = async |verb, file| {
-        tools::output(Command::new(PROMETHEUS.program("promtool")).args([verb, "rules"]).arg(file))
-            .await
-    };
-    promtool("test", workspace().join("xtask/e2e/tests/api_server/alerts.yaml")).await?;
-
-    let objects = render(EVERYTHING).await?;
-    let mut rules = find(&objects, "PrometheusRule", "slipway")["spec"].clone();
-    let all = rules["groups"][0]["rules"].as_array_mut().unwrap();
-    let runbooks = fs::read_to_string(workspace().join("docs/operating.md"))?;
-    for alert in all.iter().map(|rule| rule["alert"].as_str().unwrap()) {
-        assert!(runbooks.contains(&format!("### {alert}\n")), "{alert} has no runbook");
-    }
-    let dashboard =
-        find(&objects, "ConfigMap", "slipway")["data"]["slipway.json"].as_str().unwrap();
-    let dashboard: Value = serde_json::from_str(dashboard)?;
-    let queries =
-        dashboard["panels"].as_array().unwrap().iter().map(|it| &it["targets"][0]["expr"]);
-    all.extend(
-        queries
-            .enumerate()
-            .map(|(index, it)| json!({"record": format!("panel{index}"), "expr": it})),
-    );
-    let (file, rules) = (tempfile::NamedTempFile::new()?, rules.to_string());
-    fs::write(&file, &rules)?;
-    promtool("check", file.path().into()).await?;
-
-    let (plane, mut served) = (shared().await, String::new());
-    for (daemon, replica) in DAEMONS.into_iter().flat_map(|it| [(it, 0), (it, 1)]) {
-        served += &plane.admin(daemon, replica, "/metrics").await?;
-    }
-    let words = rules.split(|c: char| !c.is_ascii_lowercase() && c != '_');
-    for name in words.filter(|it| it.starts_with("slipway_")).collect::<BTreeSet<_>>() {
-        let family =
-            ["_total", "_count", "_bucket"].iter().fold(name, |it, end| it.trim_end_matches(end));
-        assert!(served.contains(&format!("# TYPE {family} ")), "no daemon has {name}");
-    }
     Ok(())
 }

@@ -253,14 +253,14 @@ async fn each_wait_is_explained_and_ends_on_sigterm() -> Result<()> {
     for (key, value, parts, reason) in [
         ("GRPC__CERTIFICATE", pipe.clone(), 1, "not ready: starting"),
         ("KUBERNETES__KUBECONFIG", pipe.clone(), 1, "not ready: starting"),
-        ("PEERS__CA", pipe.clone(), 1, "not ready: filling its caches"),
+        ("PEERS__CA", pipe.clone(), 2, "not ready: filling its caches"),
         ("KUBERNETES__KUBECONFIG", server("a", closed)?, 1, "not ready: retrying the API server"),
         ("KUBERNETES__KUBECONFIG", server("b", mute)?, 1, "not ready: waiting for the API server"),
-        ("KUBERNETES__KUBECONFIG", server("c", stalling)?, 1, "not ready: filling its caches"),
+        ("KUBERNETES__KUBECONFIG", server("c", stalling)?, 2, "not ready: filling its caches"),
         (
             "PEERS__LEADER_COORDINATOR",
             closed.to_string(),
-            3,
+            4,
             "not ready: retrying leader-coordinator: cannot be reached",
         ),
     ] {
@@ -299,7 +299,7 @@ async fn a_dead_collector_holds_up_neither_work_nor_exit() -> Result<()> {
     // The export is still hanging, and was not waited for.
     assert!(
         end.code == Some(0)
-            && end.parts == 3
+            && end.parts == PARTS.len()
             && end.last_words.contains("the last spans were not exported"),
         "{end:?}"
     );

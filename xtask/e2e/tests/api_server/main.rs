@@ -2,6 +2,7 @@
 
 mod access;
 mod add_ons;
+mod alerts;
 mod bootstrap;
 mod certificates;
 mod chart;

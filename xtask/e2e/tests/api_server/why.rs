@@ -34,6 +34,7 @@ async fn blames(workload: &Workload, [kind, reason]: [&str; 2], words: &[&str]) 
         ensure!(first["kind"] == kind && first["reason"] == reason, "{answer:#}");
         let text = workload.slipctl(&["why", "demo"]).await?;
         ensure!(words.iter().all(|it| text.contains(it)), "{text}");
+        ensure!(text.matches("What to do").count() == 1, "one cause is told as several: {text}");
         Ok(text)
     };
     println!("{}", eventually(90, says_so).await?);
@@ -94,7 +95,6 @@ async fn a_pause_is_one_cause_however_many_objects_it_holds() -> Result<()> {
         .kubectl(&["patch", "cluster/demo", "--type=merge", r#"-p={"spec":{"paused":true}}"#], "")
         .await?;
     blames(&workload, ["Cluster", "Paused"], &[]).await?;
-    assert_eq!(workload.slipctl(&["why", "demo"]).await?.matches("What to do").count(), 1);
     follow_advice(&workload).await?;
     workload.slipctl(&["wait", "demo", "--for=settled", "--timeout=1m"]).await.map(drop)
 }
@@ -135,7 +135,7 @@ async fn a_first_machine_that_does_not_come_up() -> Result<()> {
     blames(
         &workload,
         ["Machine", "WorkloadUnreachable"],
-        &["KubeadmControlPlane demo-control-plane"],
+        &["KubeadmControlPlane demo-control-plane", "kubeadm init"],
     )
     .await
 }

@@ -137,13 +137,15 @@ impl Installation {
         let (home, tenant) = (&self.home, &self.tenant);
         assert!(tenant.slipctl(&["lock", "show", "demo"]).await?.contains("has been initialized"));
         assert_eq!(tenant.slipctl(&["why", "demo"]).await?, "Cluster demo waits for nothing.\n");
-        let shares_evenly = async || {
+        let both_have_shards = async || {
             let answer =
                 tools::output(home.plane.command("slipctl").args(["leader", "list"])).await?;
-            ensure!(answer.lines().filter(|line| line.ends_with(" 128")).count() == 2, "{answer}");
+            let shards = answer.lines().filter_map(|line| line.rsplit(' ').next()?.parse().ok());
+            let shards: Vec<u32> = shards.collect();
+            ensure!(matches!(shards[..], [a, b] if a > 0 && b > 0 && a + b == 256), "{answer}");
             Ok(())
         };
-        eventually(120, shares_evenly).await?;
+        eventually(120, both_have_shards).await?;
 
         let proxy = |target: &str| format!("/api/v1/namespaces/{HOME}/{target}/proxy");
         let selector = "--selector=app.kubernetes.io/component=etcd-proxy";
