@@ -18,6 +18,7 @@ mod survey;
 
 use std::process::ExitCode;
 
+use slipway_daemon::REQUEST_BYTES;
 use slipway_proto::etcd::etcd_service_server::EtcdServiceServer;
 
 use crate::{fleet::Fleet, service::Service, settings::Settings};
@@ -27,11 +28,8 @@ fn main() -> ExitCode {
     slipway_daemon::run("etcd-proxy", about, async |daemon, settings: Settings| {
         let fleet = Fleet::open(daemon, settings).await?;
         let (access, streams) = (daemon.access.clone(), daemon.streams());
-        daemon.routes.add_service(EtcdServiceServer::new(Service {
-            fleet: fleet.clone(),
-            access,
-            streams,
-        }));
+        let service = EtcdServiceServer::new(Service { fleet: fleet.clone(), access, streams });
+        daemon.routes.add_service(service.max_decoding_message_size(REQUEST_BYTES));
         daemon.serve_until(async move { fleet.broken().await });
         Ok(())
     })

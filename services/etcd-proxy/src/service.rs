@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use etcd_client::AlarmType;
 use slipway_controller::Key;
-use slipway_daemon::{Access, Outlet, Permission, Permit, Stream, Streams};
+use slipway_daemon::{AUDIT, Access, Outlet, Permission, Permit, Stream, Streams};
 use slipway_proto::etcd::{etcd_service_server::EtcdService, *};
 use tonic::{Extensions, Request, Response, Status, Streaming};
 use tracing::info;
@@ -37,7 +37,7 @@ impl Service {
     ) -> Result<(Arc<Cluster>, Permit), Status> {
         let permit = self.access.require(call, permission, &namespace, &name).await?;
         if permission != READ_MEMBERS {
-            info!(namespace, cluster = name, caller = permit.caller(), action, "was asked");
+            info!(target: AUDIT, namespace, cluster = name, caller = permit.caller(), action, "was asked");
         }
         Ok((self.fleet.cluster(Key { namespace, name }).await?, permit))
     }

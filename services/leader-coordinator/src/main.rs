@@ -13,6 +13,7 @@ mod settings;
 use std::process::ExitCode;
 
 use slipway_controller::{Options, Watch};
+use slipway_daemon::REQUEST_BYTES;
 use slipway_proto::leader::leader_service_server::LeaderServiceServer;
 
 use crate::{service::Service, settings::Settings};
@@ -25,7 +26,7 @@ fn main() -> ExitCode {
         let leases = leases.synced(daemon.sync_timeout).await?;
         let watched = leases.clone();
         daemon.serve_until(async move { watched.broken().await });
-        daemon.routes.add_service(LeaderServiceServer::new(Service {
+        let service = LeaderServiceServer::new(Service {
             leases,
             sightings: Default::default(),
             access: daemon.access.clone(),
@@ -33,7 +34,8 @@ fn main() -> ExitCode {
             stopping: daemon.stopping.clone(),
             timings: settings.election.timings(),
             replica: format!("{:016x}", rand::random::<u64>()),
-        }));
+        });
+        daemon.routes.add_service(service.max_decoding_message_size(REQUEST_BYTES));
         Ok(())
     })
 }

@@ -96,7 +96,7 @@ impl Locks {
                 }
                 let (namespace, caller) = (&self.namespace, &self.caller);
                 let lock = messages::lock(&stored.world);
-                info!(namespace, cluster, caller, %lock, "changed the lock");
+                info!(target: slipway_daemon::AUDIT, namespace, cluster, caller, %lock, "changed the lock");
                 if read_again {
                     break;
                 }

@@ -8,7 +8,7 @@ mod service;
 
 use std::process::ExitCode;
 
-use slipway_daemon::NoSettings;
+use slipway_daemon::{NoSettings, REQUEST_BYTES};
 use slipway_proto::lock::lock_service_server::LockServiceServer;
 
 fn main() -> ExitCode {
@@ -18,7 +18,9 @@ fn main() -> ExitCode {
         async |daemon, NoSettings {}| {
             let cache = lock::watch_bootstrapped(&daemon.kube).synced(daemon.sync_timeout).await?;
             let service = service::Service::new(daemon, cache.clone());
-            daemon.routes.add_service(LockServiceServer::new(service));
+            daemon.routes.add_service(
+                LockServiceServer::new(service).max_decoding_message_size(REQUEST_BYTES),
+            );
             daemon.serve_until(async move { cache.broken().await });
             Ok(())
         },

@@ -14,6 +14,8 @@ pub struct Management {
     pub kube: Client,
     /// The one that was asked for, or else the context's.
     pub namespace: String,
+    /// What leads another command to the same cluster and namespace.
+    pub flags: String,
 }
 
 impl Management {
@@ -22,6 +24,14 @@ impl Management {
         context: Option<String>,
         namespace: Option<String>,
     ) -> anyhow::Result<Self> {
+        let given = [
+            ("kubeconfig", kubeconfig.as_ref().map(|it| it.display().to_string())),
+            ("context", context.clone()),
+        ];
+        let quote = |(flag, value): (_, Option<String>)| {
+            Some(format!(" --{flag} '{}'", value?.replace('\'', r"'\''")))
+        };
+        let flags: String = given.into_iter().filter_map(quote).collect();
         let file = kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from);
         // The parser's own error quotes the lines around a mistake, which may hold credentials.
         let file = file.map_err(|error| match error {
@@ -30,9 +40,11 @@ impl Management {
         })?;
         let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
         let config = Config::from_custom_kubeconfig(file, &options).await?;
+        let namespace = namespace.unwrap_or_else(|| config.default_namespace.clone());
         Ok(Self {
             kube: slipway_apiserver::client(config.clone()).context("the kubeconfig's user")?,
-            namespace: namespace.unwrap_or_else(|| config.default_namespace.clone()),
+            flags: format!("-n {namespace}{flags}"),
+            namespace,
             config,
         })
     }

@@ -120,7 +120,9 @@ impl Goal {
 }
 
 fn is_gone(error: &anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.is_not_found())
+    // A kind that is not served gives a 404 too, which names no object.
+    let Some(kube::Error::Api(status)) = error.downcast_ref() else { return false };
+    status.is_not_found() && status.details.as_ref().is_some_and(|it| it.kind == "clusters")
 }
 
 fn progress(tree: &Tree) -> String {

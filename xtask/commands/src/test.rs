@@ -70,7 +70,7 @@ async fn tiers() -> anyhow::Result<Vec<Tier>> {
         Ok(_) => Ok(vec![tests("--test bootstrap_data")]),
         Err(error) => Err(format!("apt cannot fetch cloud-init: {error:#}")),
     };
-    let alerts = match tools::apt::fetch("promtool").await {
+    let alerts = match tools::apt::fetch("prometheus").await {
         Ok(_) => Ok(vec![tests("--test api_server alerts::")]),
         Err(error) => Err(format!("apt cannot fetch promtool: {error:#}")),
     };

@@ -115,3 +115,29 @@ metadata:
   namespace: kube-public
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "slipway:directory-writer"}
 subjects: {{- $subjects | nindent 2 }}
+---
+# RBAC cannot say this. Other ConfigMaps decide whom the daemons and the API server trust.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: slipway-lock-service
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE, UPDATE, DELETE]}
+  matchConditions:
+    - name: by-lock-service
+      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:lock-service'
+  validations:
+    - expression: >-
+        has(request.name) && (request.name.endsWith('-lock')
+        || request.namespace == 'kube-public' && request.name == 'slipway-endpoints')
+      message: lock-service writes only init locks
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: slipway-lock-service
+spec:
+  policyName: slipway-lock-service
+  validationActions: [Deny]

@@ -6,11 +6,6 @@
 {{- $metadata := include "slipway.metadata" (list $ $name) }}
 {{- $selector := include "slipway.selector" $name }}
 ---
-apiVersion: v1
-kind: ConfigMap
-metadata: {{- $metadata | nindent 2 }}
-{{ dict "data" (dict "config.toml" $config) | toYaml }}
----
 # Headless, as callers spread their calls over the Pods themselves.
 apiVersion: v1
 kind: Service
@@ -36,7 +31,8 @@ spec:
   template:
     metadata:
       labels: {{- merge (fromYaml $selector) $pod.labels | toYaml | nindent 8 }}
-      annotations: {{- merge (dict "slipway.dev/config" (sha256sum $config)) $pod.annotations | toYaml | nindent 8 }}
+      # Each Pod carries its configuration, so that a bad one reaches no Pod of the last release.
+      annotations: {{- merge (dict "slipway.dev/config" $config) $pod.annotations | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ $name }}
       enableServiceLinks: false
@@ -84,7 +80,10 @@ spec:
             {{- end }}
       volumes:
         - name: config
-          configMap: {name: {{ $name }}}
+          downwardAPI:
+            items:
+              - path: config.toml
+                fieldRef: {fieldPath: "metadata.annotations['slipway.dev/config']"}
         {{- if eq $name "machine-reconciler" }}
         - name: token
           projected:

@@ -1,4 +1,7 @@
 {{- if .Values.networkPolicy.enabled }}
+{{- if and .Values.monitoring.serviceMonitor (not .Values.networkPolicy.metricsFrom) }}
+{{- fail "networkPolicy.metricsFrom must name your Prometheus, which could not scrape otherwise" }}
+{{- end }}
 {{- $reconciler := dict "podSelector" (dict "matchLabels" (include "slipway.selector" "machine-reconciler" | fromYaml)) }}
 {{- range $name, $_ := include "slipway.daemons" . | fromYaml }}
 ---

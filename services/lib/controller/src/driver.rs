@@ -20,9 +20,9 @@ const STEP_TIMEOUT: Duration = Duration::from_secs(60);
 /// See [`Controller::is_news`].
 const STATUS_DELAY: Duration = Duration::from_secs(1);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
-/// Users are told of the failure after which the pause is this long: the fourth in a row.
-const ALARMING_RETRY: Duration = FIRST_RETRY.saturating_mul(8);
 const LAST_RETRY: Duration = Duration::from_secs(30);
+/// Which failure in a row users are told of. Most have passed by then.
+const ALARMING_FAILURE: u32 = 4;
 
 pub struct Driver<C: Controller> {
     controller: Arc<C>,
@@ -35,6 +35,7 @@ pub struct Driver<C: Controller> {
     /// A step that is not to be taken again before the given time.
     held: Option<(&'static str, Instant)>,
     retry: Duration,
+    failures: u32,
     /// When a status that has been held back is due.
     status_due: Option<Instant>,
     wait: Option<Wait>,
@@ -59,6 +60,7 @@ impl<C: Controller> Driver<C> {
             memory,
             held: None,
             retry: FIRST_RETRY,
+            failures: 0,
             status_due: None,
             wait: None,
         }
@@ -127,7 +129,7 @@ impl<C: Controller> Driver<C> {
         let Some(status_pause) = self.report(&object, &observed, &report).await else {
             return self.back_off();
         };
-        self.retry = FIRST_RETRY;
+        (self.retry, self.failures) = (FIRST_RETRY, 0);
         C::timer(&observed).map_or(status_pause, |timer| timer.min(status_pause))
     }
 
@@ -164,7 +166,8 @@ impl<C: Controller> Driver<C> {
             Outcome::Failed(cause) => {
                 let report =
                     Report::held_up("StepFailed", format!("{name}: {cause}"), Timestamp::now());
-                if self.retry == ALARMING_RETRY {
+                self.failures = self.failures.saturating_add(1);
+                if self.failures == ALARMING_FAILURE {
                     self.journal
                         .events
                         .post(object, Event::warning("StepFailed", report.message()));

@@ -2,7 +2,7 @@
 
 use std::{
     sync::Arc,
-    time::{Duration, Instant, SystemTime},
+    time::{Duration, Instant},
 };
 
 use axum::{
@@ -16,6 +16,7 @@ use k8s_openapi::api::authorization::v1::{
 use kube::{Api, api::PostParams};
 use slipway_api::names::is_name;
 use slipway_apiserver::explain;
+use tokio::sync::watch;
 use tonic::{Code, Extensions, Status};
 
 use crate::{
@@ -23,6 +24,7 @@ use crate::{
     quotas::Quotas,
     recent::Recent,
     settings::Grpc,
+    tls,
 };
 
 /// The API group of the resources in RBAC rules that stand for Slipway's calls.
@@ -45,6 +47,7 @@ type Question = (Arc<Caller>, Permission, String, String);
 #[derive(Clone)]
 pub struct Access {
     kube: kube::Client,
+    tls: watch::Receiver<tls::Server>,
     quotas: Arc<Quotas>,
     tokens: Arc<Recent<Arc<str>, Arc<Caller>>>,
     allowed: Arc<Recent<Question, ()>>,
@@ -112,9 +115,14 @@ impl Permit {
 }
 
 impl Access {
-    pub(crate) fn new(kube: kube::Client, settings: &Grpc) -> Self {
+    pub(crate) fn new(
+        kube: kube::Client,
+        settings: &Grpc,
+        tls: watch::Receiver<tls::Server>,
+    ) -> Self {
         Self {
             kube,
+            tls,
             quotas: Arc::new(Quotas::new(settings)),
             tokens: Arc::default(),
             allowed: Arc::default(),
@@ -166,11 +174,11 @@ impl Access {
                 };
                 self.tokens.or_ask(token.clone(), review).await
             }
-            // A connection may outlast the certificate that it was made with.
-            Proof::Certificate { expiry, .. } if *expiry < SystemTime::now() => {
-                Err(Status::unauthenticated("the certificate has expired"))
-            }
-            Proof::Certificate { caller, .. } => Ok(caller.clone()),
+            // A connection may outlast the certificate that it was made with, or its authority.
+            Proof::Certificate { caller, chain } => match self.tls.borrow().accepts(chain) {
+                Ok(()) => Ok(caller.clone()),
+                Err(cause) => Err(Status::unauthenticated(cause.to_string())),
+            },
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::{
     path::{Path, PathBuf},
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
@@ -10,6 +11,12 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{
     Api, Client,
     api::{Patch, PatchParams},
+};
+use rustls::{
+    RootCertStore,
+    client::{WebPkiServerVerifier, danger::ServerCertVerifier},
+    crypto::aws_lc_rs::default_provider,
+    pki_types::{CertificateDer, UnixTime, pem::PemObject},
 };
 use serde_json::json;
 use slipway_api::{names::directory, secret};
@@ -35,7 +42,10 @@ pub enum Source {
         key: PathBuf,
     },
     /// The Secret holds the certificate.
-    Given(Store),
+    Given {
+        store: Store,
+        host: String,
+    },
     /// The Secret holds the authority, or is empty until the first daemon has made one.
     Issued {
         store: Store,
@@ -50,11 +60,13 @@ pub struct Store {
 }
 
 impl Source {
-    pub fn new(Shared { grpc, tls, .. }: &Shared) -> Self {
+    pub fn new(daemon: &str, Shared { grpc, tls, .. }: &Shared) -> Self {
         let store = tls.secret.clone().map(|name| Store { namespace: tls.namespace.clone(), name });
         match (store, tls.issue_for.clone()) {
             (Some(store), Some(host)) => Self::Issued { store, host, lifetime: tls.lifetime },
-            (Some(store), None) => Self::Given(store),
+            (Some(store), None) => {
+                Self::Given { store, host: format!("{daemon}.{}.svc", tls.namespace) }
+            }
             (None, _) => {
                 Self::Files { certificate: grpc.certificate.clone(), key: grpc.key.clone() }
             }
@@ -65,7 +77,7 @@ impl Source {
     pub fn keys(&self) -> String {
         match self {
             Self::Files { .. } => "grpc.certificate and grpc.key".into(),
-            Self::Given(store) | Self::Issued { store, .. } => {
+            Self::Given { store, .. } | Self::Issued { store, .. } => {
                 format!("tls.secret ({}/{})", store.namespace, store.name)
             }
         }
@@ -79,7 +91,7 @@ impl Source {
     ) -> anyhow::Result<Certificate> {
         let stored = match self {
             Self::Files { certificate, key } => return read_files(certificate, key).await,
-            Self::Given(store) => store.given(kube).await,
+            Self::Given { store, host } => store.given(kube, host).await,
             Self::Issued { store, host, lifetime } => {
                 let subject =
                     Subject { name: host, group: None, hosts: &[host], valid_for: *lifetime };
@@ -99,16 +111,29 @@ pub async fn read_files(certificate: &Path, key: &Path) -> anyhow::Result<Certif
     Ok(Certificate { pair: KeyPair { certificate, key }, authority: None })
 }
 
+/// At least one. The parser's own error may quote a key that is in the same text.
+pub fn parse(pem: &str) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    let all = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>();
+    all.ok().filter(|all| !all.is_empty()).context("no certificate in PEM form")
+}
+
 impl Store {
     fn api(&self, kube: &Client) -> Api<Secret> {
         Api::namespaced(kube.clone(), &self.namespace)
     }
 
-    async fn given(&self, kube: &Client) -> anyhow::Result<Certificate> {
+    /// One that callers would refuse is refused here, as all replicas would take it up at once.
+    async fn given(&self, kube: &Client, host: &str) -> anyhow::Result<Certificate> {
         let secret = self.api(kube).get(&self.name).await?;
         let authority = secret::text(&secret, directory::AUTHORITY).filter(|it| !it.is_empty());
         let authority = authority.context("the key ca.crt is missing")?;
-        Ok(Certificate { pair: KeyPair::from_secret(&secret)?, authority: Some(authority.into()) })
+        let (pair, mut roots) = (KeyPair::from_secret(&secret)?, RootCertStore::empty());
+        parse(authority).context("ca.crt")?.into_iter().try_for_each(|root| roots.add(root))?;
+        let (chain, provider) = (parse(&pair.certificate)?, Arc::new(default_provider()));
+        WebPkiServerVerifier::builder_with_provider(roots.into(), provider)
+            .build()?
+            .verify_server_cert(&chain[0], &chain[1..], &host.try_into()?, &[], UnixTime::now())?;
+        Ok(Certificate { pair, authority: Some(authority.into()) })
     }
 
     /// A certificate is renewed after a third of its life. Its key never leaves the process.

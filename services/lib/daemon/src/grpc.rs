@@ -10,14 +10,14 @@ use tokio::{
     sync::watch,
     time::{sleep, timeout},
 };
-use tokio_rustls::{TlsAcceptor, server::TlsStream};
+use tokio_rustls::server::TlsStream;
 use tonic::{
     service::Routes,
     transport::{Server, server::TcpIncoming},
 };
 use tonic_health::{ServingStatus, server::HealthReporter};
 
-use crate::{Daemon, Readiness, access, calls, parts::Parts, settings::Grpc};
+use crate::{Daemon, Readiness, access, calls, parts::Parts, settings::Grpc, tls};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const HANDSHAKES_AT_ONCE: usize = 4096;
@@ -44,7 +44,7 @@ impl Port {
         self,
         parts: &mut Parts,
         daemon: &mut Daemon,
-        tls: watch::Receiver<TlsAcceptor>,
+        tls: watch::Receiver<tls::Server>,
     ) -> anyhow::Result<()> {
         let mut server = Server::builder()
             .timeout(CALL_TIMEOUT)
@@ -90,7 +90,7 @@ impl Port {
     /// Each connection gets the certificate of its moment, which tonic's own TLS cannot do.
     fn sessions(
         self,
-        tls: watch::Receiver<TlsAcceptor>,
+        tls: watch::Receiver<tls::Server>,
     ) -> impl Stream<Item = Result<TlsStream<TcpStream>, Infallible>> {
         let connections = self.0.filter_map(async |accepted| {
             if accepted.is_err() {
@@ -99,7 +99,9 @@ impl Port {
             accepted.ok()
         });
         connections
-            .map(move |connection| timeout(HANDSHAKE_TIMEOUT, tls.borrow().accept(connection)))
+            .map(move |connection| {
+                timeout(HANDSHAKE_TIMEOUT, tls.borrow().acceptor.accept(connection))
+            })
             .buffer_unordered(HANDSHAKES_AT_ONCE)
             .filter_map(|session| ready(session.ok().and_then(Result::ok).map(Ok)))
     }

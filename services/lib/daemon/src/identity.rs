@@ -1,10 +1,11 @@
 //! Who is calling. The management API server's word decides.
 
-use std::{collections::BTreeMap, net::IpAddr, sync::Arc, time::SystemTime};
+use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
 use http::{header::AUTHORIZATION, request::Parts};
 use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec};
 use kube::{Api, Client, api::PostParams};
+use rustls::pki_types::CertificateDer;
 use slipway_apiserver::explain;
 use tonic::{
     Status,
@@ -24,14 +25,14 @@ pub struct Caller {
 #[derive(Clone)]
 pub enum Proof {
     Token { token: Arc<str>, source: Option<IpAddr> },
-    Certificate { caller: Arc<Caller>, expiry: SystemTime },
+    Certificate { caller: Arc<Caller>, chain: Arc<Vec<CertificateDer<'static>>> },
 }
 
 impl Proof {
     pub fn of(request: &Parts) -> Result<Self, Status> {
         let tls = request.extensions.get::<TlsConnectInfo<TcpConnectInfo>>();
         if let Some(chain) = tls.and_then(TlsConnectInfo::peer_certs) {
-            return (chain.first().and_then(|leaf| Self::from_certificate(leaf)))
+            return Self::from_chain(chain)
                 .ok_or_else(|| Status::unauthenticated("the certificate has no common name"));
         }
         let header = request.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
@@ -43,8 +44,8 @@ impl Proof {
     }
 
     /// Reads one that the handshake has verified, the way the API server does.
-    fn from_certificate(der: &[u8]) -> Option<Self> {
-        let (_, certificate) = x509_parser::parse_x509_certificate(der).ok()?;
+    fn from_chain(chain: Arc<Vec<CertificateDer<'static>>>) -> Option<Self> {
+        let (_, certificate) = x509_parser::parse_x509_certificate(chain.first()?).ok()?;
         let subject = certificate.subject();
         let text = |part: &AttributeTypeAndValue| part.as_str().ok().map(str::to_owned);
         let groups =
@@ -52,7 +53,7 @@ impl Proof {
         let name = subject.iter_common_name().last().and_then(text)?;
         Some(Self::Certificate {
             caller: Arc::new(Caller { name, groups: groups.collect(), ..Caller::default() }),
-            expiry: certificate.validity().not_after.to_datetime().into(),
+            chain: chain.clone(),
         })
     }
 }

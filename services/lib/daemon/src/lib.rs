@@ -30,7 +30,10 @@ pub use access::{Access, Permission, Permit};
 pub use admin::Readiness;
 pub use settings::{NoSettings, Settings};
 pub use streams::{Outlet, Stream, Streams};
+pub use telemetry::AUDIT;
 
+/// For `max_decoding_message_size`. A request is decoded before RBAC can be asked about it.
+pub const REQUEST_BYTES: usize = 256 * 1024;
 /// The exit code for a wrong command line or configuration.
 const USAGE: u8 = 2;
 

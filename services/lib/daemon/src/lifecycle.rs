@@ -12,7 +12,9 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Access, Daemon, Readiness, admin, grpc, management,
+    Access, Daemon, Readiness, admin,
+    certificates::Source,
+    grpc, management,
     parts::Parts,
     settings::Shared,
     telemetry,
@@ -62,21 +64,23 @@ async fn start(
     readiness.not_ready("starting");
     let metrics = Arc::new(Mutex::new(Registry::with_prefix("slipway")));
     admin::start(parts, name, &settings.admin, readiness, &metrics).await?;
-    tls::check(settings).await?;
+    let source = Source::new(name, settings);
+    tls::check(&source).await?;
     let port = grpc::Port::open(&settings.grpc)?;
     let kube = management::client(&settings.kubernetes).await?;
     management::reach(&kube, readiness).await?;
-    let tls = Tls::open(&kube, settings).await?;
+    let tls = Tls::open(&kube, source).await?;
     tls.register(&mut metrics.lock());
-    let (acceptor, authority) = (tls.acceptor.subscribe(), tls.authority.subscribe());
-    parts.start("the renewal of certificates", async |stopping| {
-        stopping.run_until_cancelled(tls.renew()).await;
+    let (server, authority, lifetime) =
+        (tls.server.subscribe(), tls.authority.subscribe(), settings.tls.lifetime);
+    parts.start("the renewal of certificates", async move |stopping| {
+        stopping.run_until_cancelled(tls.renew(lifetime)).await;
         Ok(())
     });
 
     readiness.not_ready("filling its caches");
     let mut daemon = Daemon {
-        access: Access::new(kube.clone(), &settings.grpc),
+        access: Access::new(kube.clone(), &settings.grpc, server.clone()),
         authority,
         kube,
         metrics,
@@ -87,7 +91,7 @@ async fn start(
         work: None,
     };
     assemble(&mut daemon).await?;
-    port.serve(parts, &mut daemon, acceptor)?;
+    port.serve(parts, &mut daemon, server)?;
     match daemon.work {
         Some(start) => start(parts),
         None => readiness.ready(),

@@ -18,9 +18,11 @@ use tracing_subscriber::{Layer, filter::Targets, fmt, prelude::*};
 
 use crate::settings::{LogFormat, Shared};
 
+/// The target of the log lines that say who changed what. No log level leaves them out.
+pub const AUDIT: &str = "audit";
 const EXPORT_EVERY: Duration = Duration::from_millis(500);
 /// All that a dead collector can add to a daemon's exit.
-const LAST_EXPORT_TIMEOUT: Duration = Duration::from_millis(200);
+const LAST_EXPORT_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Exports the remaining spans when dropped.
 pub struct Telemetry(Option<SdkTracerProvider>);
@@ -42,7 +44,7 @@ pub fn start(service: &'static str, settings: &Shared) -> anyhow::Result<Telemet
             .with_tracked_inactivity(false)
             .with_filter(quieten(Targets::new().with_default(Level::INFO)))
     });
-    let logs = logs.with_filter(quieten(settings.log.filter()?));
+    let logs = logs.with_filter(quieten(settings.log.filter()?).with_target(AUDIT, Level::INFO));
     tracing_subscriber::registry().with(logs).with(traces).try_init()?;
     Ok(Telemetry(provider))
 }

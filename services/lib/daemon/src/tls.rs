@@ -11,8 +11,8 @@ use prometheus_client::{metrics::gauge::Gauge, registry::Registry};
 use rustls::{
     RootCertStore, ServerConfig,
     crypto::aws_lc_rs::default_provider,
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
-    server::WebPkiClientVerifier,
+    pki_types::{CertificateDer, PrivateKeyDer, UnixTime, pem::PemObject},
+    server::{WebPkiClientVerifier, danger::ClientCertVerifier},
 };
 use slipway_apiserver::explain;
 use slipway_kubeadm::pki::KeyPair;
@@ -23,20 +23,23 @@ use tracing::{info, warn};
 use crate::{
     certificates::{self, Certificate, Source},
     management,
-    settings::Shared,
 };
 
 const REFRESH: Duration = Duration::from_secs(10);
 
 /// Keeps what it hands out up to date.
 pub struct Tls {
-    pub acceptor: watch::Sender<TlsAcceptor>,
+    pub server: watch::Sender<Server>,
     pub authority: watch::Sender<Option<String>>,
     kube: Client,
     source: Source,
-    refresh: Duration,
     in_use: Material,
     expiry: Gauge,
+}
+
+pub struct Server {
+    pub acceptor: TlsAcceptor,
+    clients: Arc<dyn ClientCertVerifier>,
 }
 
 #[derive(PartialEq)]
@@ -46,24 +49,21 @@ struct Material {
 }
 
 /// Finds what is wrong with a certificate that needs no API server to be read.
-pub async fn check(settings: &Shared) -> anyhow::Result<()> {
-    let source = Source::new(settings);
-    if let Source::Files { certificate, key } = &source {
+pub async fn check(source: &Source) -> anyhow::Result<()> {
+    if let Source::Files { certificate, key } = source {
         let own = certificates::read_files(certificate, key).await?;
-        acceptor(&own.pair, None).context(source.keys())?;
+        Server::new(&own.pair, None).context(source.keys())?;
     }
     Ok(())
 }
 
 impl Tls {
-    pub async fn open(kube: &Client, settings: &Shared) -> anyhow::Result<Self> {
-        let source = Source::new(settings);
-        let (in_use, acceptor) = gather(kube, &source, None).await?;
+    pub async fn open(kube: &Client, source: Source) -> anyhow::Result<Self> {
+        let (in_use, server) = gather(kube, &source, None).await?;
         let tls = Self {
-            acceptor: watch::Sender::new(acceptor),
+            server: watch::Sender::new(server),
             authority: watch::Sender::new(in_use.own.authority.clone()),
             kube: kube.clone(),
-            refresh: REFRESH.min(settings.tls.lifetime / 6),
             expiry: Gauge::default(),
             source,
             in_use,
@@ -78,10 +78,10 @@ impl Tls {
     }
 
     /// What is in use stays so for as long as its successor is missing or broken.
-    pub async fn renew(mut self) {
+    pub async fn renew(mut self, lifetime: Duration) {
         let mut trouble = None;
         loop {
-            tokio::time::sleep(self.refresh).await;
+            tokio::time::sleep(REFRESH.min(lifetime / 6)).await;
             let cause = self.reload().await.err().map(|error| explain(error.as_ref()));
             if let Some(cause) = cause.as_ref().filter(|&it| Some(it) != trouble.as_ref()) {
                 warn!(cause, "cannot renew the certificates");
@@ -91,9 +91,9 @@ impl Tls {
     }
 
     async fn reload(&mut self) -> anyhow::Result<()> {
-        let (new, acceptor) = gather(&self.kube, &self.source, Some(&self.in_use.own)).await?;
+        let (new, server) = gather(&self.kube, &self.source, Some(&self.in_use.own)).await?;
         if new != self.in_use {
-            self.acceptor.send_replace(acceptor);
+            self.server.send_replace(server);
             self.authority.send_replace(new.own.authority.clone());
             self.in_use = new;
             info!("renewed the certificates");
@@ -113,34 +113,43 @@ async fn gather(
     kube: &Client,
     source: &Source,
     in_use: Option<&Certificate>,
-) -> anyhow::Result<(Material, TlsAcceptor)> {
+) -> anyhow::Result<(Material, Server)> {
     let own = source.load(kube, in_use).await?;
     let client_ca = management::client_ca(kube).await.context("the API server's client CA")?;
-    let acceptor = acceptor(&own.pair, client_ca.as_deref()).context(source.keys())?;
-    Ok((Material { own, client_ca }, acceptor))
+    let server = Server::new(&own.pair, client_ca.as_deref()).context(source.keys())?;
+    Ok((Material { own, client_ca }, server))
 }
 
-fn acceptor(own: &KeyPair, client_ca: Option<&str>) -> anyhow::Result<TlsAcceptor> {
-    let (provider, mut roots) = (Arc::new(default_provider()), RootCertStore::empty());
-    let bundle = client_ca.unwrap_or_default().as_bytes();
-    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(bundle).flatten());
-    let clients = if roots.is_empty() {
-        WebPkiClientVerifier::no_client_auth()
-    } else {
-        WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone())
-            .allow_unauthenticated()
-            .build()?
-    };
-    let chain = CertificateDer::pem_slice_iter(own.certificate.as_bytes());
-    // The parser's own error may quote the key.
-    let key = PrivateKeyDer::from_pem_slice(own.key.as_bytes()).ok();
-    let mut config = ServerConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()?
-        .with_client_cert_verifier(clients)
-        .with_single_cert(
-            chain.collect::<Result<_, _>>().ok().context("no certificate in PEM form")?,
-            key.context("no private key in PEM form")?,
-        )?;
-    config.alpn_protocols = vec![b"h2".into()];
-    Ok(Arc::new(config).into())
+impl Server {
+    fn new(own: &KeyPair, client_ca: Option<&str>) -> anyhow::Result<Self> {
+        let (provider, mut roots) = (Arc::new(default_provider()), RootCertStore::empty());
+        let bundle = client_ca.unwrap_or_default().as_bytes();
+        roots.add_parsable_certificates(CertificateDer::pem_slice_iter(bundle).flatten());
+        let clients = if roots.is_empty() {
+            WebPkiClientVerifier::no_client_auth()
+        } else {
+            let verifier =
+                WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
+            verifier.allow_unauthenticated().build()?
+        };
+        // The parser's own error may quote the key.
+        let key = PrivateKeyDer::from_pem_slice(own.key.as_bytes()).ok();
+        let key = key.context("no private key in PEM form")?;
+        let mut config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .with_client_cert_verifier(clients.clone())
+            .with_single_cert(certificates::parse(&own.certificate)?, key)?;
+        config.alpn_protocols = vec![b"h2".into()];
+        Ok(Self { acceptor: Arc::new(config).into(), clients })
+    }
+
+    /// Whether a handshake would accept this chain now.
+    pub fn accepts(&self, chain: &[CertificateDer]) -> Result<(), rustls::Error> {
+        match chain.split_first().filter(|_| self.clients.offer_client_auth()) {
+            Some((leaf, rest)) => {
+                self.clients.verify_client_cert(leaf, rest, UnixTime::now()).map(drop)
+            }
+            None => Err(rustls::CertificateError::UnknownIssuer.into()),
+        }
+    }
 }

@@ -88,6 +88,9 @@ impl Controller for Deployments {
     }
 
     fn trace(o: &Observed) -> Option<&str> {
-        operation::trace(o.cluster.as_ref()?, operation::worker_upgrade(&o.deployment, &o.sets))
+        // Another deployment's upgrade may be the cluster's operation, and this one then joins it.
+        let has_begun = o.sets.iter().any(|set| is_current(&o.deployment, set, o.now));
+        let upgrade = operation::worker_upgrade(&o.deployment, &o.sets).filter(|_| !has_begun);
+        operation::trace(o.cluster.as_ref()?, upgrade)
     }
 }

@@ -17,7 +17,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use slipway_api::{
     Cluster, Machine, MachineDeployment, MachineSet,
-    conditions::{DELETING, READY},
+    conditions::{DELETING, READY, UP_TO_DATE},
     machine::MachineStatus,
     names::annotation,
 };
@@ -228,8 +228,10 @@ impl Controller for Machines {
         matches!(step, plan::Step::Evict { .. })
     }
 
-    fn trace(observed: &Observed) -> Option<&str> {
-        observed.cluster.as_ref()?.trace()
+    /// One that has just become outdated may have seen an upgrade before its Cluster has.
+    fn trace(o: &Observed) -> Option<&str> {
+        let is_news = o.up_to_date == Some(false) && o.machine.holds(UP_TO_DATE);
+        o.cluster.as_ref()?.trace().filter(|_| !is_news)
     }
 
     fn event(step: &plan::Step) -> Option<Event> {

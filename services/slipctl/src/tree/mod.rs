@@ -5,8 +5,6 @@ mod read;
 
 use std::collections::{HashMap, HashSet};
 
-use slipway_api::names::label;
-
 pub use object::{Object, Obstacle};
 pub use read::clusters;
 
@@ -74,7 +72,7 @@ impl Tree {
     pub fn control_plane(&self) -> Vec<usize> {
         let is_member = |&index: &usize| {
             let object = &self.0[index].object;
-            object.kind == "Machine" && object.metadata.labels.get(label::CONTROL_PLANE).is_some()
+            object.kind == "Machine" && object.is_control_plane()
         };
         let lone = self.0[0].children.iter().copied().filter(is_member);
         self.referred("controlPlaneRef").into_iter().chain(lone).collect()

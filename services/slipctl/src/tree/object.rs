@@ -7,12 +7,14 @@ use serde_json::Value;
 use slipway_api::{
     conditions::{AVAILABLE, READY, SETTLED},
     contract::Reference,
+    names::label,
 };
 
 /// It is read without a schema, as a provider's may be of any shape.
 #[derive(Clone, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Object {
+    pub api_version: String,
     pub kind: String,
     pub metadata: Metadata,
     pub spec: Value,
@@ -46,6 +48,16 @@ impl Object {
     /// As conditions name it.
     pub fn title(&self) -> String {
         format!("{} {}", self.kind, self.metadata.name)
+    }
+
+    /// As kubectl takes it. Other operators have kinds of the same names.
+    pub fn resource(&self) -> String {
+        let group = self.api_version.split('/').next().unwrap_or_default();
+        format!("{}.{group}/{}", self.kind.to_lowercase(), self.metadata.name)
+    }
+
+    pub fn is_control_plane(&self) -> bool {
+        self.metadata.labels.get(label::CONTROL_PLANE).is_some()
     }
 
     pub fn holds(&self, type_: &str) -> bool {

@@ -36,12 +36,15 @@ pub async fn clusters(kube: &Client, namespace: Option<&str>) -> kube::Result<Ve
 pub async fn objects(management: &Management, name: &str) -> anyhow::Result<Objects> {
     let Management { kube, namespace, .. } = management;
     let labelled = ListParams::default().labels(&format!("{}={name}", label::CLUSTER_NAME));
-    // Users make the last two, which have no label until a controller has seen them.
+    // Users make the last two kinds, which have no label until a controller has seen them.
+    let unlabelled = ListParams::default().labels(&format!("!{}", label::CLUSTER_NAME));
     let kinds = [
         (ApiResource::erase::<MachineSet>(&()), &labelled),
         (ApiResource::erase::<Machine>(&()), &labelled),
-        (ApiResource::erase::<MachineDeployment>(&()), &ListParams::default()),
-        (ApiResource::erase::<MachineHealthCheck>(&()), &ListParams::default()),
+        (ApiResource::erase::<MachineDeployment>(&()), &labelled),
+        (ApiResource::erase::<MachineDeployment>(&()), &unlabelled),
+        (ApiResource::erase::<MachineHealthCheck>(&()), &labelled),
+        (ApiResource::erase::<MachineHealthCheck>(&()), &unlabelled),
     ];
     let lists = kinds.iter().map(|(kind, params)| list(kube, kind, Some(namespace), params));
     let kind = ApiResource::erase::<Cluster>(&());

@@ -11,11 +11,21 @@ pub struct Cause<'a> {
     pub obstacle: &'a Obstacle,
     /// Those that wait for it, the nearest first.
     pub holds_up: Vec<&'a Object>,
-    /// Others of its kind that wait for the same reason.
+    /// Others that wait for the same.
     pub alike: Vec<&'a Object>,
 }
 
 impl Cause<'_> {
+    fn is_shared_by(&self, object: &Object, obstacle: &Obstacle) -> bool {
+        let gist = |object: &Object, it: &Obstacle| it.message.replace(&object.metadata.name, "");
+        self.obstacle.reason == obstacle.reason
+            && match obstacle.reason.as_str() {
+                // These differ only in ids and times.
+                "WorkloadUnreachable" | "WaitingForNode" | "WaitingForCloud" => true,
+                _ => gist(self.object, self.obstacle) == gist(object, obstacle),
+            }
+    }
+
     pub fn sentence(&self) -> String {
         let message = &self.obstacle.message;
         if message.starts_with(&format!("{} ", self.object.title())) {
@@ -57,10 +67,7 @@ pub fn causes(tree: &Tree) -> Vec<Cause<'_>> {
         let (true, Node { object, obstacle: Some(obstacle), .. }) = (is_new, &tree.0[root]) else {
             continue;
         };
-        let is_alike = |it: &&mut Cause| {
-            it.object.kind == object.kind && it.obstacle.reason == obstacle.reason
-        };
-        match causes.iter_mut().find(is_alike) {
+        match causes.iter_mut().find(|cause| cause.is_shared_by(object, obstacle)) {
             Some(first) => first.alike.push(object),
             None => {
                 let holds_up = chain.iter().rev().skip(1).map(|&it| &tree.0[it].object).collect();
@@ -82,8 +89,10 @@ impl Waits<'_> {
             | "WaitingForWorkers" | "WaitingForInit" | "WaitingForInitLock" | "Paused" => {
                 let is_cluster_paused =
                     reason == "Paused" && self.tree.cluster().spec["paused"] == true;
-                if is_cluster_paused { vec![0] } else { self.named(message).into_iter().collect() }
+                if is_cluster_paused { vec![0] } else { self.named(message).take(1).collect() }
             }
+            // The first that it names is the one that cannot go.
+            "UnsafeToRemove" => self.named(message).skip(1).collect(),
             "WaitingForReplicas" | "RollingOut" | "RemediationDeferred" => children.clone(),
             "WaitingForInfrastructure" | "WaitingForEndpoint" => {
                 self.infrastructure.into_iter().chain([0]).collect()
@@ -106,9 +115,10 @@ impl Waits<'_> {
         candidates.into_iter().find(|it| nodes[*it].obstacle.is_some() && !chain.contains(it))
     }
 
-    /// The first object whose kind and name are in the message.
-    fn named(&self, message: &str) -> Option<usize> {
+    /// The objects whose kind and name are in the message.
+    fn named(&self, message: &str) -> impl Iterator<Item = usize> {
         let words: Vec<_> = message.split(' ').map(|it| it.trim_end_matches([':', ','])).collect();
-        words.windows(2).find_map(|pair| self.by_title.get(&pair.join(" ")).copied())
+        (2..=words.len())
+            .filter_map(move |end| self.by_title.get(&words[end - 2..end].join(" ")).copied())
     }
 }

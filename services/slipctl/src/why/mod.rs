@@ -24,13 +24,14 @@ pub async fn run(management: &Management, cluster: &str, output: Output) -> anyh
     let (tree, down) = tokio::join!(Tree::read(management, cluster), daemons_down(management));
     let tree = tree?;
     let causes = causes(&tree);
+    let advice = |cause| advice(cause, tree.cluster(), &management.flags);
     let warning = match down {
         Ok(down) if down.is_empty() => None,
         Ok(down) => Some(format!("Slipway is down: no replica of {} is ready", down.join(" or "))),
         Err(error) => Some(explain(error.as_ref())),
     };
     if let Output::Json = output {
-        let causes: Value = causes.iter().map(|cause| object(cause, tree.cluster())).collect();
+        let causes: Value = causes.iter().map(|cause| object(cause, &advice(cause))).collect();
         let answer =
             json!({"settled": tree.is_settled(), "causes": causes, "daemonProblem": warning});
         return Ok(format!("{answer:#}"));
@@ -39,7 +40,7 @@ pub async fn run(management: &Management, cluster: &str, output: Output) -> anyh
     let all_well = causes.is_empty().then(|| format!("Cluster {cluster} waits for nothing."));
     let paragraphs = warning.into_iter().chain(all_well);
     Ok(paragraphs
-        .chain(causes.iter().map(|it| paragraph(it, tree.cluster())))
+        .chain(causes.iter().map(|it| paragraph(it, &advice(it))))
         .collect::<Vec<_>>()
         .join("\n\n"))
 }
@@ -54,7 +55,7 @@ async fn daemons_down(management: &Management) -> anyhow::Result<Vec<&'static st
         .collect())
 }
 
-fn object(cause: &Cause, cluster: &Object) -> Value {
+fn object(cause: &Cause, advice: &str) -> Value {
     let titles = |objects: &[&Object]| objects.iter().map(|it| it.title()).collect::<Value>();
     json!({
         "kind": cause.object.kind,
@@ -62,13 +63,13 @@ fn object(cause: &Cause, cluster: &Object) -> Value {
         "reason": cause.obstacle.reason,
         "message": cause.obstacle.message,
         "since": cause.obstacle.since,
-        "advice": advice(cause, cluster),
+        "advice": advice,
         "holdsUp": titles(&cause.holds_up),
         "alike": titles(&cause.alike),
     })
 }
 
-fn paragraph(cause: &Cause, cluster: &Object) -> String {
+fn paragraph(cause: &Cause, advice: &str) -> String {
     let line = |lead, objects: &[&Object]| {
         let mut names: Vec<_> = objects.iter().take(MOST_NAMES).map(|it| it.title()).collect();
         names.extend(
@@ -78,11 +79,10 @@ fn paragraph(cause: &Cause, cluster: &Object) -> String {
         if names.is_empty() { String::new() } else { format!("\n  {lead} {}", names.join(", ")) }
     };
     format!(
-        "{}{}{}{}\n  What to do: {}",
+        "{}{}{}{}\n  What to do: {advice}",
         cause.sentence(),
         cause.obstacle.since.map(|since| format!(" (for {})", age(since))).unwrap_or_default(),
         line("Likewise:  ", &cause.alike),
         line("Holds up:  ", &cause.holds_up),
-        advice(cause, cluster),
     )
 }

@@ -14,7 +14,7 @@ use crate::{
 
 #[tokio::test]
 async fn they_fire_as_meant_and_have_runbooks_and_all_queries_are_of_real_metrics() -> Result<()> {
-    let program = tools::apt::fetch("promtool").await?.join("usr/bin/promtool");
+    let program = tools::apt::fetch("prometheus").await?.join("usr/bin/promtool");
     let promtool = async |verb, file| {
         tools::output(Command::new(&program).args([verb, "rules"]).arg(file)).await
     };

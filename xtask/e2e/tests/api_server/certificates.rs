@@ -44,8 +44,9 @@ async fn is_renewed(plane: &Plane, change: impl Future<Output = Result<()>>) -> 
 async fn files_a_secret_and_the_daemons_own_authority_are_all_followed() -> Result<()> {
     let mut bed = Bed::simulated("certificates").await?;
     let host = bed.api_server().parse::<SocketAddr>()?.ip().to_string();
+    let hosts = &[&host, "lock-service.slipway-system.svc"];
     let issue = |authority: &KeyPair, years| {
-        let subject = Subject { name: "it", group: None, hosts: &[&host], valid_for: YEAR * years };
+        let subject = Subject { name: "it", group: None, hosts, valid_for: YEAR * years };
         authority.issue(&subject, SystemTime::now())
     };
     let files = [bed.state.join("pki/own.crt"), bed.state.join("pki/own.key")];
@@ -83,12 +84,18 @@ async fn files_a_secret_and_the_daemons_own_authority_are_all_followed() -> Resu
     bed.reconfigure(DAEMON, json!({"tls": {"secret": SECRET, "lifetime": "10s"}})).await?;
     is_renewed(&bed, store(&bed, own(5)?)).await?;
 
-    store(&bed, json!({"stringData": {"tls.key": "broken"}})).await?;
-    let complains = async || {
-        let log = fs::read_to_string(bed.process("lock-service-0").log())?;
-        ensure!(log.contains("slipway-authority): no private key"), "{log}");
-        Ok(())
-    };
-    eventually(60, complains).await?;
+    let strangers = bed.authority()?.certificate;
+    for (key, value, cause) in [
+        ("tls.key", "broken", "no private key"),
+        ("ca.crt", &strangers, "invalid peer certificate"),
+    ] {
+        store(&bed, json!({"stringData": {key: value}})).await?;
+        let complains = async || {
+            let log = fs::read_to_string(bed.process("lock-service-0").log())?;
+            ensure!(log.contains(&format!("slipway-authority): {cause}")), "{log}");
+            Ok(())
+        };
+        eventually(60, complains).await?;
+    }
     Workload::new(&bed, "default").await?.slipctl(&["lock", "list"]).await.map(drop)
 }

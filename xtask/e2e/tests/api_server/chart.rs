@@ -11,7 +11,8 @@ use tools::HELM;
 use crate::shared;
 
 pub const EVERYTHING: &str = "jaeger.enabled=true,networkPolicy.enabled=true,monitoring.dashboard=true,\
-    monitoring.alerts=true,monitoring.serviceMonitor=true,etcdProxy.autoscaling.enabled=true";
+    monitoring.alerts=true,monitoring.serviceMonitor=true,etcdProxy.autoscaling.enabled=true,\
+    networkPolicy.metricsFrom[0].namespaceSelector.matchLabels.team=monitoring";
 
 async fn template(values: &str) -> Result<String> {
     tools::fetch(&[&HELM]).await?;
@@ -69,7 +70,8 @@ async fn values_reach_the_daemons_and_mistakes_are_named() -> Result<()> {
     let values = "tls.secretName=mine,traces.endpoint=https://otlp:4317/\"x,lockService.replicas=3,\
         etcdProxy.pod.priorityClassName=high,etcdProxy.config.limits.streams=9";
     let objects = render(values).await?;
-    let config = find(&objects, "ConfigMap", "etcd-proxy")["data"]["config.toml"].as_str().unwrap();
+    let config = &find(&objects, "Deployment", "etcd-proxy")["spec"]["template"]["metadata"];
+    let config = config["annotations"]["slipway.dev/config"].as_str().unwrap();
     for line in [r#"secret = "mine""#, r#"endpoint = "https://otlp:4317/\"x""#, "streams = 9"] {
         assert!(config.contains(line) && !config.contains("issue_for"), "{config}");
     }
@@ -79,8 +81,11 @@ async fn values_reach_the_daemons_and_mistakes_are_named() -> Result<()> {
     assert_eq!(spec("etcd-proxy")["template"]["spec"]["priorityClassName"], "high");
     assert!(spec("lock-service")["template"]["spec"].get("priorityClassName").is_none());
 
-    for (mistake, named) in [("lockService.replica=3", "replica"), ("log.level=loud", "/log/level")]
-    {
+    for (mistake, named) in [
+        ("lockService.replica=3", "replica"),
+        ("log.level=loud", "/log/level"),
+        ("networkPolicy.enabled=true,monitoring.serviceMonitor=true", "metricsFrom"),
+    ] {
         let refusal = template(mistake).await.unwrap_err().to_string();
         assert!(refusal.contains(named), "{refusal}");
     }
@@ -106,4 +111,20 @@ async fn the_api_server_takes_every_option_at_the_restricted_level() -> Result<(
     let refusal = create(&[find(&lax, "Deployment", "etcd-proxy").clone()]).await.unwrap_err();
     assert!(refusal.to_string().contains("would violate PodSecurity"), "{refusal}");
     Ok(())
+}
+
+#[tokio::test]
+async fn lock_service_may_write_no_config_map_but_a_lock() -> Result<()> {
+    let plane = shared().await;
+    let create = async |name| {
+        let account = "--as=system:serviceaccount:slipway-system:lock-service";
+        plane.kubectl(&["create", "configmap", name, "--dry-run=server", account], "").await
+    };
+    create("demo-lock").await?;
+    let is_refused = async || {
+        let answer = create("trust").await.unwrap_or_else(|refusal| refusal.to_string());
+        ensure!(answer.contains("writes only init locks"), "{answer}");
+        Ok(())
+    };
+    testbed::eventually(30, is_refused).await
 }

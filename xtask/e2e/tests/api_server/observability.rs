@@ -11,6 +11,17 @@ use tools::KUBERNETES_VERSION_1_33;
 
 use crate::workload;
 
+/// Spans reach Jaeger in batches.
+async fn once_still<T: PartialEq>(read: impl AsyncFn() -> Result<T>) -> Result<T> {
+    let is_still = async || {
+        let before = read().await?;
+        tokio::time::sleep(Duration::from_secs(4)).await;
+        ensure!(read().await? == before, "spans keep coming");
+        Ok(before)
+    };
+    eventually(60, is_still).await
+}
+
 /// Waits until the Cluster's trace has these spans.
 async fn traced(workload: &Workload, cluster: &Cluster, spans: &[&str]) -> Result<Trace> {
     let has_all = async || {
@@ -38,15 +49,21 @@ async fn creating_upgrading_and_deleting_are_a_trace_each_and_leave_events() -> 
         "slipway.leader.v1.LeaderService/GetLeader",
     ];
     traced(&workload, &created, &spans).await?;
-    tokio::time::sleep(Duration::from_secs(3)).await;
+    let before = once_still(async || Ok(workload.plane.trace(&created).await?.spans)).await?;
 
     example()?.apply(&workload).await?;
     let worker = settled(&workload, 1, 1).await?.into_iter().find(|it| !it.is_control_plane());
     let spans =
-        ["Upgrade to v1.34.3: observed/demo", "MachineDeployment CreateSet", "etcd remove member"];
+        ["Upgrade to v1.34.3: observed/demo", "MachineSet CreateMachines", "etcd remove member"];
     let upgrade = traced(&workload, &cluster().await?, &spans).await?;
     let creation = workload.plane.trace(&created).await?;
-    assert_eq!(creation.spans["machine-reconciler"]["KubeadmControlPlane ReserveName"], 1);
+    for step in [
+        "KubeadmControlPlane ReserveName",
+        "MachineDeployment CreateSet",
+        "MachineSet CreateMachines",
+    ] {
+        assert_eq!(creation.spans["machine-reconciler"][step], before["machine-reconciler"][step]);
+    }
     assert!(!creation.has("etcd remove member") && !upgrade.has("Create: observed/demo"));
     let logs = |daemon| {
         let log = |replica| {
@@ -55,7 +72,7 @@ async fn creating_upgrading_and_deleting_are_a_trace_each_and_leave_events() -> 
         anyhow::Ok(log(0)? + &log(1)?)
     };
     for (daemon, trace, words) in [
-        ("machine-reconciler", &upgrade, "CreateSet"),
+        ("machine-reconciler", &upgrade, "CreateMachines"),
         ("lock-service", &creation, "system:serviceaccount:slipway-system:machine-reconciler"),
         ("etcd-proxy", &upgrade, "system:serviceaccount:slipway-system:machine-reconciler"),
     ] {
@@ -83,7 +100,7 @@ async fn creating_upgrading_and_deleting_are_a_trace_each_and_leave_events() -> 
     workload.kubectl(&["annotate", &worker, &format!("{hook}-")], "").await?;
     let spans =
         ["Delete: observed/demo", "Machine waits: WaitingForPreTerminateHook", "Cluster Finish"];
-    assert!(!traced(&workload, &deleting, &spans).await?.has("MachineDeployment CreateSet"));
+    assert!(!traced(&workload, &deleting, &spans).await?.has("MachineSet CreateMachines"));
     assert!(machines(&workload).await?.is_empty());
 
     let events = workload.kubectl(&["events", "--no-headers"], "").await?;
@@ -105,15 +122,15 @@ async fn passes_over_a_cluster_that_needs_nothing_make_no_spans() -> Result<()> 
     let workload = workload("unobserved").await;
     Example::sized(1, 1)?.with_quick_keys().apply(&workload).await?;
     settled(&workload, 1, 1).await?;
-    let cluster = workload.built().await?;
-    let after_a_while = async || {
-        tokio::time::sleep(Duration::from_secs(5)).await;
-        anyhow::Ok(workload.plane.trace(&cluster).await?.spans)
+    // In whichever trace.
+    let spans = async || {
+        let all = workload.plane.ask_jaeger("/api/traces?service=machine-reconciler&limit=5000");
+        Ok(all.await?.matches("unobserved/").count())
     };
-    let before = after_a_while().await?;
+    let before = once_still(spans).await?;
     workload
         .kubectl(&["annotate", "cluster,kcp,machines", "--all", "example.com/poked="], "")
         .await?;
-    assert_eq!(after_a_while().await?, before);
+    assert!(before > 0 && once_still(spans).await? == before);
     Ok(())
 }

@@ -45,7 +45,7 @@ async fn one_caller_can_use_up_only_its_own_share() -> Result<()> {
     assert!(first_refusal(forger).await?.contains("unknown tokens a second"));
     observe("b").await?;
 
-    let huge = ListElectionsRequest { namespace: "x".repeat(4 << 20) };
+    let huge = ListElectionsRequest { namespace: "x".repeat(256 << 10) };
     assert_eq!(person("b").list_elections(huge).await.unwrap_err().code(), Code::OutOfRange);
     Ok(())
 }

@@ -13,7 +13,11 @@ use aws_lc_rs::{
 };
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 use e2e::{etcd::Etcd, example::Example};
-use futures::{Stream, StreamExt, TryStreamExt, future::join_all, stream};
+use futures::{
+    Stream, StreamExt, TryStreamExt,
+    future::{self, join_all},
+    stream,
+};
 use http_body_util::Full;
 use prost::{Message, bytes::Bytes};
 use serde_json::Value;
@@ -253,7 +257,7 @@ async fn streams_end_with_their_callers_role_token_or_certificate_and_others_go_
         timeout(Duration::from_secs(120), join_all([demoted, dismissed, brief].map(ends)));
     let lapsed = tokio::select! {
         lapsed = lapsing => lapsed.context("a stream has outlived its permission")?,
-        ended = stream::select_all(staying).try_collect::<()>() => panic!("a permitted stream ended: {ended:?}"),
+        ended = future::select_all(staying.into_iter().map(TryStreamExt::try_collect::<()>)) => panic!("a permitted stream ended: {:?}", ended.0),
     };
     let expected = [Code::PermissionDenied, Code::Unauthenticated, Code::Unauthenticated];
     assert_eq!(lapsed, expected.map(|code| [Some(code); 4]));

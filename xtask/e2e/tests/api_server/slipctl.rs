@@ -28,7 +28,7 @@ async fn a_cluster_is_waited_for_shown_and_seen_off_by_a_viewer() -> Result<()> 
     Example::sized(1, 2)?.with_quick_keys().with_faults("slow-boot=2s").apply(&admin).await?;
     let (code, progress) = exit_code(&viewer, "wait demo --timeout=2m").await?;
     assert!(code == 0 && progress.contains("workers 0/2"), "{progress}");
-    viewer.slipctl(&["wait", "demo", "--for=settled"]).await?;
+    viewer.slipctl(&["wait", "demo", "--for=settled", "--timeout=2m"]).await?;
 
     let fleet = viewer.slipctl(&["status"]).await?;
     let row: Vec<_> = fleet.lines().nth(1).unwrap().split_whitespace().collect();

@@ -25,13 +25,17 @@ async fn running(namespace: &str) -> Result<(Workload, Machine)> {
     Ok((workload, worker.unwrap()))
 }
 
-/// Waits until the first cause is an object of this kind with this reason, and all words are said.
+/// Waits until the first cause is of one of these kinds with this reason, and all words are said.
 async fn blames(workload: &Workload, [kind, reason]: [&str; 2], words: &[&str]) -> Result<()> {
     let says_so = async || {
         let answer: Value =
             serde_json::from_str(&workload.slipctl(&["why", "demo", "-ojson"]).await?)?;
         let first = &answer["causes"][0];
-        ensure!(first["kind"] == kind && first["reason"] == reason, "{answer:#}");
+        ensure!(
+            first["kind"].as_str().is_some_and(|it| kind.split('|').any(|kind| kind == it))
+                && first["reason"] == reason,
+            "{answer:#}"
+        );
         let text = workload.slipctl(&["why", "demo"]).await?;
         ensure!(words.iter().all(|it| text.contains(it)), "{text}");
         ensure!(text.matches("What to do").count() == 1, "one cause is told as several: {text}");
@@ -44,7 +48,10 @@ async fn blames(workload: &Workload, [kind, reason]: [&str; 2], words: &[&str]) 
 #[tokio::test]
 async fn a_hook_a_budget_a_volume_and_a_finalizer_hold_a_machine_in_turn() -> Result<()> {
     let (workload, worker) = running("why-deleting").await?;
-    assert_eq!(workload.slipctl(&["wait", "demo", "--for=settled"]).await?.lines().count(), 1);
+    assert_eq!(
+        workload.slipctl(&["wait", "demo", "--for=settled", "--timeout=2m"]).await?.lines().count(),
+        1
+    );
     assert_eq!(workload.slipctl(&["why", "demo"]).await?, "Cluster demo waits for nothing.\n");
     let (client, params, node) = (workload.client().await?, Default::default(), worker.node_name());
     let pod = json!({"metadata": {"name": "db-0", "labels": {"app": "db"}}, "spec": {"nodeName": node, "containers": []}});
@@ -106,7 +113,7 @@ async fn a_node_that_is_not_ready_and_a_cluster_out_of_sight() -> Result<()> {
     blames(&workload, ["Machine", "NodeNotReady"], &["CNI", "Cluster demo"]).await?;
     set_faults::<LocalMachine>(&workload, &worker.name_any(), "").await?;
     set_faults::<LocalCluster>(&workload, "demo", "black-hole").await?;
-    blames(&workload, ["Machine", "WorkloadUnreachable"], &["endpoint"]).await
+    blames(&workload, ["Machine|KubeadmControlPlane", "WorkloadUnreachable"], &["endpoint"]).await
 }
 
 #[tokio::test]

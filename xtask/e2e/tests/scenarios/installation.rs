@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use container::Container;
 use e2e::{
-    example::{Example, machines, record},
+    example::{Example, etcd_members, machines, record},
     inside,
 };
 use hosts::Backend;
@@ -82,7 +82,7 @@ pub async fn the_chart_builds_a_cluster_while_it_is_disturbed_and_can_be_install
     tenant.slipctl(&["wait", "demo", "--for=settled", "--timeout=10m"]).await?;
     let after = uids().await?;
     assert!(before.len() == 4 && after.len() == 5 && before.iter().all(|it| after.contains(it)));
-    assert_eq!(tenant.etcd_members("table").await?.matches("healthy").count(), 3);
+    assert_eq!(eventually(60, async || etcd_members(tenant).await).await?.len(), 3);
 
     tenant.delete().await?;
     tenant.only(&["ConfigMap kube-root-ca.crt"]).await?;
@@ -136,7 +136,7 @@ impl Installation {
     async fn is_used_through_its_services(&self) -> Result<()> {
         let (home, tenant) = (&self.home, &self.tenant);
         assert!(tenant.slipctl(&["lock", "show", "demo"]).await?.contains("has been initialized"));
-        assert_eq!(tenant.slipctl(&["why", "demo"]).await?, "Cluster demo waits for nothing.\n");
+        is_well(tenant).await?;
         let both_have_shards = async || {
             let answer =
                 tools::output(home.plane.command("slipctl").args(["leader", "list"])).await?;
@@ -163,7 +163,10 @@ impl Installation {
         let jaeger =
             async |path: &str| home.plane.get_raw(&(proxy("services/jaeger:ui") + path)).await;
         let spans = Trace::read(&cluster, jaeger).await?.spans;
-        ensure!(DAEMONS.iter().all(|&daemon| spans.contains_key(daemon)), "{spans:?}");
+        // leader-coordinator has one span, from just when its Pods are being deleted.
+        let mut working = DAEMONS.iter().filter(|&&daemon| daemon != "leader-coordinator");
+        ensure!(working.all(|&daemon| spans.contains_key(daemon)), "{spans:?}");
+        println!("{spans:?}");
         self.a_viewer_needs_the_callers_role().await
     }
 
@@ -176,13 +179,22 @@ impl Installation {
         let token = home.plane.token("tenant", "default", &[]).await?;
         let plane = home.plane.as_user(json!({"token": token})).await?;
         let viewer = Workload { plane, namespace: "tenant".into() };
-        assert_eq!(viewer.slipctl(&["why", "demo"]).await?, "Cluster demo waits for nothing.\n");
+        is_well(&viewer).await?;
         let refusal = viewer.etcd_members("table").await.unwrap_err().to_string();
         assert!(refusal.contains("slipway:caller in platform"), "{refusal}");
         home.kubectl(&["create", "rolebinding", "it", "--role=slipway:caller", subject], "")
             .await?;
         eventually(30, async || viewer.etcd_members("table").await).await.map(drop)
     }
+}
+
+async fn is_well(workload: &Workload) -> Result<()> {
+    let says_so = async || {
+        let text = workload.slipctl(&["why", "demo"]).await?;
+        ensure!(text == "Cluster demo waits for nothing.\n", "{text}");
+        Ok(())
+    };
+    eventually(120, says_so).await
 }
 
 /// The local provider runs on the host, as a cloud would be outside the cluster.

@@ -136,6 +136,7 @@ impl Plane {
             "--service-account-signing-key-file=pki/sa.key",
             "--service-cluster-ip-range=127.0.1.0/24",
             "--authorization-mode=RBAC",
+            "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
             // An Endpoints object may not hold a loopback address.
             "--endpoint-reconciler-type=none",
         ]);
