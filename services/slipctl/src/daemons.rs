@@ -175,9 +175,7 @@ async fn secure(
 
 fn no_forward(error: kube::Error, service: &Service) -> BoxError {
     match error {
-        kube::Error::UpgradeConnection(kube::client::UpgradeConnectionError::ProtocolSwitch(
-            http::StatusCode::FORBIDDEN,
-        )) => {
+        kube::Error::Api(status) if status.code == 403 => {
             let advice =
                 format!("to reach it you need the Role slipway:caller in {}", service.namespace);
             Failure(Exit::NotAllowed, advice).into()

@@ -1,5 +1,6 @@
 //! Slipway's command line. It needs nothing but the user's kubeconfig.
 
+mod convert;
 mod daemons;
 mod etcd;
 mod exit;
@@ -75,6 +76,12 @@ enum Command {
     /// Look at init locks, which decide who runs `kubeadm init`
     #[command(subcommand)]
     Lock(lock::Command),
+    /// Print a manifest with its v1beta1 objects rewritten to v1beta2
+    Convert {
+        /// `-` is the standard input
+        #[arg(default_value = "-")]
+        file: PathBuf,
+    },
     /// Print a script that completes slipctl's arguments in a shell
     Completion { shell: Shell },
 }
@@ -125,6 +132,7 @@ async fn run(arguments: Arguments) -> anyhow::Result<String> {
             let namespace = namespace.as_deref().map_or(daemons.home(), Ok)?;
             leader::list(&daemons, namespace.into(), output).await
         }
+        Command::Convert { file } => convert::run(&file, output),
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "slipctl", &mut script);

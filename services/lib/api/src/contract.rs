@@ -10,6 +10,7 @@ use kube::{
 };
 use macro_rules_attribute::apply;
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
+use serde_json::{Value, json};
 
 use crate::{
     cluster::{Endpoint, FailureDomain},
@@ -21,6 +22,7 @@ use crate::{
 
 /// The label by which a CRD names its versions that follow the contract, joined by `_`.
 pub const LABEL: &str = "cluster.x-k8s.io/v1beta2";
+const OLDER_LABEL: &str = "cluster.x-k8s.io/v1beta1";
 
 /// An object in the same namespace. Its API version comes from its CRD's contract label.
 #[apply(model)]
@@ -60,7 +62,11 @@ impl Reference {
 
     /// Where the kind is served, going by the labels of its CRD.
     pub fn resource(&self, crd_labels: &BTreeMap<String, String>) -> Option<ApiResource> {
-        let versions = crd_labels.get(LABEL)?.split('_').filter(|version| !version.is_empty());
+        let versions = crd_labels
+            .get(LABEL)
+            .or(crd_labels.get(OLDER_LABEL))?
+            .split('_')
+            .filter(|version| !version.is_empty());
         Some(self.at_version(versions.max_by_key(|version| Version::parse(version).priority())?))
     }
 
@@ -81,6 +87,7 @@ impl fmt::Display for Reference {
 pub struct ProviderObject {
     pub metadata: ObjectMeta,
     pub spec: ProviderSpec,
+    #[serde(deserialize_with = "by_either_contract")]
     pub status: ProviderStatus,
 }
 
@@ -109,12 +116,19 @@ pub struct ProviderStatus {
     pub addresses: Vec<Address>,
     #[serde(deserialize_with = "if_it_fits")]
     pub failure_domain: Option<String>,
-    #[serde(deserialize_with = "if_it_fits")]
+    #[serde(deserialize_with = "list_or_map")]
     pub failure_domains: Vec<FailureDomain>,
     #[serde(deserialize_with = "if_it_fits")]
     pub interruptible: bool,
     #[serde(flatten)]
     pub counts: ReplicaCounts,
+    /// These three are the `v1beta1` contract's, and have been read into the others.
+    #[serde(deserialize_with = "if_it_fits")]
+    ready: bool,
+    #[serde(deserialize_with = "if_it_fits")]
+    initialized: bool,
+    #[serde(deserialize_with = "if_it_fits")]
+    updated_replicas: Option<i32>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -141,7 +155,35 @@ where
     D: Deserializer<'de>,
     T: DeserializeOwned + Default,
 {
-    Ok(T::deserialize(serde_json::Value::deserialize(deserializer)?).unwrap_or_default())
+    Ok(T::deserialize(Value::deserialize(deserializer)?).unwrap_or_default())
+}
+
+fn by_either_contract<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<ProviderStatus, D::Error> {
+    let mut status = ProviderStatus::deserialize(deserializer)?;
+    let (done, counts) = (&mut status.initialization, &mut status.counts);
+    done.provisioned |= status.ready;
+    done.data_secret_created |= status.ready;
+    done.control_plane_initialized |= status.initialized;
+    counts.up_to_date_replicas = counts.up_to_date_replicas.or(status.updated_replicas);
+    if status.initialized {
+        counts.available_replicas = counts.available_replicas.or(counts.ready_replicas);
+    }
+    Ok(status)
+}
+
+/// The `v1beta1` contract has them by name.
+fn list_or_map<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<FailureDomain>, D::Error> {
+    let mut domains = Value::deserialize(deserializer)?;
+    if let Value::Object(mut by_name) = domains {
+        by_name.sort_keys();
+        let named = by_name.into_iter().map(|(name, domain)| {
+            json!({"name": name, "controlPlane": domain["controlPlane"], "attributes": domain.get("attributes").unwrap_or(&json!({}))})
+        });
+        domains = named.collect();
+    }
+    Ok(Vec::deserialize(domains).unwrap_or_default())
 }
 
 impl ProviderObject {
@@ -181,8 +223,6 @@ impl Resource for ProviderObject {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn template() -> Reference {

@@ -20,6 +20,7 @@ mod lock;
 mod observability;
 mod panics;
 mod plane;
+mod providers;
 mod quotas;
 mod remediation;
 mod restore;

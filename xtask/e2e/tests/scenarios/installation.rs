@@ -106,6 +106,13 @@ impl Installation {
         }
         let plane = management.plane.through(management.kubeconfig().await?).await?;
         plane.install_crds(local_provider::crds()).await?;
+        // Spans are lost while Jaeger's name does not resolve.
+        plane
+            .kubectl(
+                &["rollout", "status", "-nkube-system", "--timeout=5m", "deployment/coredns"],
+                "",
+            )
+            .await?;
         let home = Workload::new(&plane, HOME).await?;
         home.kubectl(
             &["label", "namespace", HOME, "pod-security.kubernetes.io/enforce=restricted"],
