@@ -24,7 +24,8 @@ pub fn run(file: &Path, output: Output) -> anyhow::Result<String> {
 fn convert(text: &str, output: Output) -> anyhow::Result<(String, Vec<String>)> {
     let (mut texts, mut objects, mut losses, mut first_line) =
         (Vec::new(), Vec::new(), Vec::new(), 0);
-    let lines: Vec<_> = text.trim_start_matches('\u{feff}').lines().collect();
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let lines: Vec<_> = text.lines().collect();
     let is_marker =
         |line: &str| line == "---" || line.starts_with("--- ") || line.starts_with("---\t");
     for lines in lines.chunk_by(|_, next| !is_marker(next)) {

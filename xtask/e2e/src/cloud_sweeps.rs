@@ -119,6 +119,11 @@ impl Scenario for Sweep<'_> {
         }
     }
 
+    /// Reads are most of the calls, and one that has failed leaves nothing behind for the next.
+    fn company(&self, case: &Case) -> usize {
+        if case.write.sort.starts_with("GET") { 8 } else { 1 }
+    }
+
     async fn prepare(&self, scope: &str) -> Result<()> {
         static PROJECTS: AtomicUsize = AtomicUsize::new(0);
         let idle = self.idle.lock().pop();

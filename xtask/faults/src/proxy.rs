@@ -62,8 +62,7 @@ struct Scope {
     last_write: Option<Instant>,
     /// The latest that was no read.
     milestone: String,
-    trap: Option<Case>,
-    /// The caller whose write has sprung the trap.
+    /// The caller whose write has last met a fault.
     sprung: watch::Sender<Option<&'static str>>,
     /// A late write, and how many others it still waits for.
     held: Option<(usize, Call, HeaderMap)>,
@@ -74,6 +73,8 @@ struct Scope {
 pub struct Run {
     pub history: Vec<Call>,
     pub writes: Vec<Write>,
+    /// The cases whose write has not come.
+    pub unmet: Vec<Case>,
 }
 
 impl Proxy {
@@ -111,9 +112,14 @@ impl Proxy {
         Ok(url)
     }
 
-    /// Starts to record a scope. The receiver tells whose write has met the fault.
-    pub fn open(&self, scope: &str, trap: Option<Case>) -> watch::Receiver<Option<&'static str>> {
-        let opened = Scope { trap, ..Scope::default() };
+    /// Starts to record a scope. The receiver tells whose write has met a fault.
+    pub fn open(
+        &self,
+        scope: &str,
+        cases: impl IntoIterator<Item = Case>,
+    ) -> watch::Receiver<Option<&'static str>> {
+        let run = Run { unmet: cases.into_iter().collect(), ..Run::default() };
+        let opened = Scope { run, ..Scope::default() };
         let sprung = opened.sprung.subscribe();
         self.shared.scopes.lock().insert(scope.into(), opened);
         sprung
@@ -251,7 +257,7 @@ impl Shared {
             None if write.nth > 1 => return None,
             None => {}
         }
-        let case = scope.trap.take_if(|case| case.write == write);
+        let case = scope.run.unmet.extract_if(.., |case| case.write == write).next();
         scope.run.writes.push(write);
         scope.last_write = Some(Instant::now());
         let overdue = scope.held.take_if(|(others, ..)| {

@@ -7,10 +7,10 @@ use std::{
     time::Instant,
 };
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use futures::{StreamExt, future::try_join_all, stream};
 
-use crate::{Call, Case, Fault, Proxy, Write};
+use crate::{Call, Case, Fault, Proxy, Write, proxy::Run};
 
 /// A run may get by without the write. A case whose fault never fires is a failure.
 const ATTEMPTS: usize = 10;
@@ -27,6 +27,10 @@ pub trait Scenario {
 
     fn includes(&self, case: &Case) -> bool {
         case.fault != Fault::CallOff
+    }
+    /// How many cases like this one share a run, in which each meets its fault in turn.
+    fn company(&self, _: &Case) -> usize {
+        1
     }
     /// Gives up what the run has begun, for [`Fault::CallOff`].
     fn call_off(&self, _scope: &str) -> impl Future<Output = anyhow::Result<()>> {
@@ -55,9 +59,9 @@ pub struct Selection {
     /// Run only this many cases of each fault: those with the lowest seeds
     #[arg(long, value_name = "N")]
     pub sample: Option<usize>,
-    /// Run only the case with this seed
+    /// Run only the case with this seed. May be repeated
     #[arg(long, conflicts_with = "sample")]
-    pub seed: Option<u32>,
+    pub seed: Vec<u32>,
     /// Run only the cases whose description contains this
     #[arg(long, value_name = "TEXT")]
     pub only: Option<String>,
@@ -96,30 +100,35 @@ pub async fn sweep<S: Scenario>(
     selection: Selection,
 ) -> anyhow::Result<Report> {
     let runner = Runner { proxy, scenario };
-    let mut clean = try_join_all((0..S::CLEAN_RUNS).map(|_| runner.run(None)))
+    let mut clean = try_join_all((0..S::CLEAN_RUNS).map(|_| runner.run(Vec::new())))
         .await
         .context("without any fault")?;
     for _ in 0..S::CLEAN_RUNS {
-        clean.push(runner.run(None).await.context("without any fault")?);
+        clean.push(runner.run(Vec::new()).await.context("without any fault")?);
     }
-    let runs = clean.into_iter().map(|(writes, _)| BTreeSet::from_iter(writes));
+    let runs = clean.into_iter().map(|run| BTreeSet::from_iter(run.writes));
     // A case that is asked for by its seed may be at a write that not every run makes.
     let writes = runs
-        .reduce(|a, b| if selection.seed.is_some() { &a | &b } else { &a & &b })
+        .reduce(|a, b| if selection.seed.is_empty() { &a & &b } else { &a | &b })
         .unwrap_or_default();
 
     let mut report = Report { writes: writes.len(), cases: 0, failures: Vec::new() };
     for (faults, at_once) in [(&SOCIABLE[..], AT_ONCE), (&SOLITARY[..], 1)] {
-        let cases = faults.iter().flat_map(|&fault| selection.cases(scenario, fault, &writes));
-        let mut outcomes =
-            stream::iter(cases).map(|case| runner.try_case(case)).buffer_unordered(at_once);
-        while let Some(outcome) = outcomes.next().await {
-            report.cases += 1;
-            report.failures.extend(outcome.err());
-        }
+        let groups = faults
+            .iter()
+            .flat_map(|&fault| groups(scenario, selection.cases(scenario, fault, &writes)));
+        let groups = stream::iter(groups).inspect(|group| report.cases += group.len());
+        let failures = groups.map(|group| runner.try_cases(group)).buffer_unordered(at_once);
+        report.failures.extend(failures.concat().await);
     }
     ensure!(report.cases > 0, "no case was selected");
     Ok(report)
+}
+
+fn groups(scenario: &impl Scenario, mut cases: Vec<Case>) -> Vec<Vec<Case>> {
+    cases.sort_by_key(|case| scenario.company(case));
+    let alike = cases.chunk_by(|a, b| scenario.company(a) == scenario.company(b));
+    alike.flat_map(|alike| alike.chunks(scenario.company(&alike[0]))).map(Vec::from).collect()
 }
 
 impl Selection {
@@ -127,7 +136,7 @@ impl Selection {
         let mut cases: Vec<_> =
             writes.iter().map(|write| Case { fault, write: write.clone() }).collect();
         cases.retain(|case| scenario.includes(case));
-        cases.retain(|case| self.seed.is_none_or(|seed| seed == case.seed()));
+        cases.retain(|case| self.seed.is_empty() || self.seed.contains(&case.seed()));
         cases.retain(|case| self.only.as_ref().is_none_or(|text| case.to_string().contains(text)));
         cases.sort_by_cached_key(Case::seed);
         cases.truncate(self.sample.unwrap_or(usize::MAX));
@@ -141,43 +150,44 @@ struct Runner<'a, S> {
 }
 
 impl<S: Scenario> Runner<'_, S> {
-    async fn try_case(&self, case: Case) -> Result<(), Failure> {
-        let start = Instant::now();
+    /// If their run fails, so do all of them. Each one's seed then runs it alone.
+    async fn try_cases(&self, cases: Vec<Case>) -> Vec<Failure> {
+        let (start, mut unmet) = (Instant::now(), cases.clone());
         let until_fired = async {
             for _ in 0..ATTEMPTS {
-                if self.run(Some(case.clone())).await?.1 {
+                unmet = self.run(unmet.clone()).await?.unmet;
+                if unmet.is_empty() {
                     return Ok(());
                 }
             }
             anyhow::bail!("the fault did not fire in {ATTEMPTS} runs")
         };
-        let outcome = until_fired.await.map_err(|error| Failure { case: case.clone(), error });
-        match &outcome {
-            Ok(()) => println!("ok     {:4.1}s {case}", start.elapsed().as_secs_f32()),
-            Err(failure) => println!("FAILED {failure}"),
+        let error = until_fired.await.err();
+        for case in cases.iter().filter(|case| !unmet.contains(case)) {
+            println!("ok     {:4.1}s {case}", start.elapsed().as_secs_f32());
         }
-        outcome
+        let fail = |case| Some(Failure { case, error: anyhow!("{:#}", error.as_ref()?) });
+        unmet.into_iter().filter_map(fail).inspect(|failure| println!("FAILED {failure}")).collect()
     }
 
-    /// Returns the run's writes, and whether its fault fired.
-    async fn run(&self, case: Option<Case>) -> anyhow::Result<(Vec<Write>, bool)> {
+    /// The cases are all of one fault.
+    async fn run(&self, cases: Vec<Case>) -> anyhow::Result<Run> {
         static RUNS: AtomicUsize = AtomicUsize::new(0);
         let scope = format!("sweep-{}", RUNS.fetch_add(1, Ordering::Relaxed));
-        let fault = case.as_ref().map(|case| case.fault);
+        let fault = cases.first().map(|case| case.fault);
         self.scenario.prepare(&scope).await.with_context(|| format!("preparing {scope}"))?;
-        let mut sprung = self.proxy.open(&scope, case);
-        let fired = sprung.clone();
+        let mut sprung = self.proxy.open(&scope, cases);
         let executioner = async {
-            // The wait ends with an error when the scope is closed.
-            match sprung.wait_for(Option::is_some).await.map(|caller| *caller) {
-                Ok(Some(caller)) if fault.is_some_and(Fault::kills) => {
-                    self.scenario.restart(caller).await
+            // It ends when the scope is closed.
+            while sprung.changed().await.is_ok() {
+                let caller = sprung.borrow_and_update().unwrap_or_default();
+                match fault {
+                    Some(fault) if fault.kills() => self.scenario.restart(caller).await?,
+                    Some(Fault::CallOff) => self.scenario.call_off(&scope).await?,
+                    _ => {}
                 }
-                Ok(Some(_)) if fault == Some(Fault::CallOff) => {
-                    self.scenario.call_off(&scope).await
-                }
-                _ => Ok(()),
             }
+            Ok(())
         };
         let playing = async {
             let played = async {
@@ -191,6 +201,6 @@ impl<S: Scenario> Runner<'_, S> {
         // A broken promise says more than the time-out that it may have led to.
         self.scenario.judge(&run.history).and(restarted).and(played).context(scope.clone())?;
         self.scenario.clear(&scope).await.with_context(|| format!("clearing {scope}"))?;
-        Ok((run.writes, fired.borrow().is_some()))
+        Ok(run)
     }
 }

@@ -41,7 +41,7 @@ pub async fn run() -> Result<Vec<Figure>> {
         let mut idle = 0.0;
         for round in 1..=rounds {
             floor.push(bare(&tenant.cloud, &network, size).await?);
-            proxy.open(SCOPE, None);
+            proxy.open(SCOPE, []);
             ours.push(provision(&tenant, &names).await?);
             costs[0] += calls();
             if round == rounds {
@@ -49,13 +49,13 @@ pub async fn run() -> Result<Vec<Figure>> {
                 bed.reconfigure("machine-reconciler", json!({"openstack": {"interval": interval}}))
                     .await?;
                 sleep(3 * INTERVAL).await;
-                proxy.open(SCOPE, None);
+                proxy.open(SCOPE, []);
                 sleep(IDLE_INTERVALS * INTERVAL).await;
                 idle = calls() / f64::from(IDLE_INTERVALS);
                 bed.reconfigure("machine-reconciler", json!({})).await?;
                 sleep(3 * INTERVAL).await;
             }
-            proxy.open(SCOPE, None);
+            proxy.open(SCOPE, []);
             try_join_all(names.iter().map(|name| tenant.remove_machine(name))).await?;
             costs[1] += calls();
         }

@@ -85,7 +85,7 @@ async fn a_machine_that_is_created_twice_after_a_lost_reply_is_caught() -> Resul
         let again = sweep(
             &proxy,
             &careless,
-            Selection { seed: Some(failure.case.seed()), ..Selection::default() },
+            Selection { seed: vec![failure.case.seed()], ..Selection::default() },
         )
         .await?;
         assert_eq!((again.cases, &again.failures[0].case), (1, &failure.case));

@@ -91,7 +91,7 @@ async fn one_login_serves_all_objects_and_is_renewed_before_its_token_expires() 
     entry["auth"]["application_credential_id"] = id.into();
     entry["auth"]["application_credential_secret"] = "s3cret".into();
     tenant.set_credentials(entry).await?;
-    proxy.open("it", None);
+    proxy.open("it", []);
     let start = Instant::now();
     tenant.apply([cluster(json!({})), machine("a", json!({})), machine("b", json!({}))]).await?;
     tokio::try_join!(tenant.server("a"), tenant.server("b"))?;

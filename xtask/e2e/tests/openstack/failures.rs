@@ -17,7 +17,7 @@ async fn a_cluster_that_never_gets_ready_is_deleted_and_its_machine_without_a_ca
     let tenant = tenant("never-ready").await?;
     let mut proxy = Proxy::for_openstack(tenant.cloud.cloud.0)?;
     tenant.detour(&proxy.listen("it").await?, "it").await?;
-    proxy.open("it", None);
+    proxy.open("it", []);
     let mut spec = balanced();
     spec["tags"] = json!(["fake-failure"]);
     tenant.apply([cluster(spec), machine("cp-waiting", root_volume())]).await?;

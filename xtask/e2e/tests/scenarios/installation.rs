@@ -169,11 +169,10 @@ impl Installation {
         let cluster: Cluster = tenant.api().get(Workload::NAME).await?;
         let jaeger =
             async |path: &str| home.plane.get_raw(&(proxy("services/jaeger:ui") + path)).await;
-        let spans = Trace::read(&cluster, jaeger).await?.spans;
-        // leader-coordinator has one span, from just when its Pods are being deleted.
-        let mut working = DAEMONS.iter().filter(|&&daemon| daemon != "leader-coordinator");
-        ensure!(working.all(|&daemon| spans.contains_key(daemon)), "{spans:?}");
-        println!("{spans:?}");
+        let trace = Trace::read(&cluster, jaeger).await?;
+        // The other two have their few spans just when Pods are being deleted, and may lose them.
+        let has_spans = ["machine-reconciler", "etcd-proxy"].map(|it| trace.spans.contains_key(it));
+        ensure!(has_spans == [true; 2], "{:?}", trace.spans);
         self.a_viewer_needs_the_callers_role().await
     }
 
