@@ -100,6 +100,9 @@ pub struct ProviderSpec {
     pub control_plane_endpoint: Option<Endpoint>,
     #[serde(deserialize_with = "if_it_fits")]
     pub replicas: Option<i32>,
+    /// Where the `v1beta1` contract has it.
+    #[serde(deserialize_with = "if_it_fits")]
+    pub failure_domain: Option<String>,
     #[serde(deserialize_with = "if_it_fits")]
     pub version: Option<String>,
 }
@@ -107,6 +110,8 @@ pub struct ProviderSpec {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ProviderStatus {
+    /// By either contract.
+    #[serde(skip)]
     pub initialization: Milestones,
     pub conditions: Vec<ProviderCondition>,
     pub data_secret_name: Option<String>,
@@ -122,13 +127,17 @@ pub struct ProviderStatus {
     pub interruptible: bool,
     #[serde(flatten)]
     pub counts: ReplicaCounts,
-    /// These three are the `v1beta1` contract's, and have been read into the others.
+    #[serde(rename = "initialization")]
+    milestones: Option<Milestones>,
+    /// The rest are the `v1beta1` contract's, and have been read into the others.
     #[serde(deserialize_with = "if_it_fits")]
     ready: bool,
     #[serde(deserialize_with = "if_it_fits")]
     initialized: bool,
     #[serde(deserialize_with = "if_it_fits")]
     updated_replicas: Option<i32>,
+    #[serde(deserialize_with = "if_it_fits")]
+    unavailable_replicas: i32,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -162,13 +171,16 @@ fn by_either_contract<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<ProviderStatus, D::Error> {
     let mut status = ProviderStatus::deserialize(deserializer)?;
-    let (done, counts) = (&mut status.initialization, &mut status.counts);
-    done.provisioned |= status.ready;
-    done.data_secret_created |= status.ready;
-    done.control_plane_initialized |= status.initialized;
-    counts.up_to_date_replicas = counts.up_to_date_replicas.or(status.updated_replicas);
-    if status.initialized {
-        counts.available_replicas = counts.available_replicas.or(counts.ready_replicas);
+    status.initialization = status.milestones.unwrap_or(Milestones {
+        provisioned: status.ready,
+        data_secret_created: status.ready,
+        control_plane_initialized: status.initialized,
+    });
+    if status.milestones.is_none() && status.initialized {
+        let counts = &mut status.counts;
+        let available = counts.replicas.map(|all| all - status.unavailable_replicas);
+        counts.available_replicas = counts.available_replicas.or(available);
+        counts.up_to_date_replicas = counts.up_to_date_replicas.or(status.updated_replicas);
     }
     Ok(status)
 }
@@ -244,6 +256,17 @@ mod tests {
     fn an_instance_is_of_the_templates_kind_without_the_suffix() {
         let instance = template().instance("a");
         assert_eq!(instance.crd_name(), "metalmachines.infrastructure.example.com");
+    }
+
+    #[test]
+    fn the_older_contracts_fields_count_only_without_the_newer() {
+        let read = |status| {
+            serde_json::from_value::<ProviderObject>(json!({"status": status})).unwrap().status
+        };
+        let older = read(json!({"initialized": true, "replicas": 3, "unavailableReplicas": 1}));
+        assert!(older.initialization.control_plane_initialized && older.counts.available() == 2);
+        let both = read(json!({"ready": true, "initialization": {"provisioned": false}}));
+        assert!(!both.initialization.provisioned);
     }
 
     #[test]

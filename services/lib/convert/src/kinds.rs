@@ -35,11 +35,8 @@ pub fn is_unserved(group: &str, kind: &str) -> bool {
     }
 }
 
-const CLUSTER: &[Rule] = &[
-    Reference("infrastructureRef", Group),
-    Reference("controlPlaneRef", Group),
-    Within("clusterNetwork", &[Prune(&[])]),
-];
+const CLUSTER: &[Rule] =
+    &[Reference("infrastructureRef", Group), Reference("controlPlaneRef", Group), Prune];
 
 const DELETION: &[Rule] = &[
     Seconds("nodeDrainTimeout", "deletion.nodeDrainTimeoutSeconds"),
@@ -51,14 +48,15 @@ const MACHINE: &[Rule] = &[
     Reference("bootstrap.configRef", Group),
     Reference("infrastructureRef", Group),
     All(DELETION),
+    Prune,
 ];
 
 const SET: &[Rule] = &[
     Within("template.spec", MACHINE),
-    Within("template", &[Prune(&[])]),
     Move("minReadySeconds", "template.spec.minReadySeconds"),
     Move("deletePolicy", "deletion.order"),
     Move("machineNamingStrategy", "machineNaming"),
+    Prune,
 ];
 
 const DEPLOYMENT: &[Rule] = &[
@@ -83,6 +81,7 @@ const HEALTH_CHECK: &[Rule] = &[
     Move("maxUnhealthy", "remediation.triggerIf.unhealthyLessThanOrEqualTo"),
     Move("unhealthyRange", "remediation.triggerIf.unhealthyInRange"),
     Move("remediationTemplate", "remediation.templateRef"),
+    Prune,
 ];
 
 const UNTYPED: &[Rule] = &[Forget("apiVersion"), Forget("kind")];
@@ -94,7 +93,6 @@ const KUBEADM: &[Rule] = &[
         "clusterConfiguration",
         &[
             All(UNTYPED),
-            Prune(&[]),
             Arguments("apiServer.extraArgs"),
             Arguments("controllerManager.extraArgs"),
             Arguments("scheduler.extraArgs"),
@@ -114,8 +112,7 @@ const KUBEADM: &[Rule] = &[
     Seconds("clusterConfiguration.apiServer.timeoutForControlPlane", INIT_TIMEOUT),
     Duplicate(INIT_TIMEOUT, "joinConfiguration.timeouts.controlPlaneComponentHealthCheckSeconds"),
     Lose("useExperimentalRetryJoin", "kubeadm now retries by itself"),
-    // No taints are not the default taints, and a control plane's join is not a worker's.
-    Prune(&["taints", "controlPlane"]),
+    Prune,
 ];
 
 const CONTROL_PLANE: &[Rule] = &[
@@ -128,7 +125,6 @@ const CONTROL_PLANE: &[Rule] = &[
             Move("deletion", "spec.deletion"),
             Move("readinessGates", "spec.readinessGates"),
             Move("taints", "spec.taints"),
-            Prune(&[]),
         ],
     ),
     Move("machineNamingStrategy", "machineNaming"),
@@ -138,6 +134,7 @@ const CONTROL_PLANE: &[Rule] = &[
     Move("remediationStrategy.maxRetry", "remediation.maxRetry"),
     Seconds("remediationStrategy.retryPeriod", "remediation.retryPeriodSeconds"),
     Seconds("remediationStrategy.minHealthyPeriod", "remediation.minHealthyPeriodSeconds"),
+    Prune,
 ];
 
 const OPENSTACK_MACHINE: &[Rule] = &[
@@ -156,6 +153,7 @@ const OPENSTACK_CLUSTER: &[Rule] = &[
     Invert("disableAPIServerFloatingIP", "apiServer.enableFloatingIP"),
     Invert("disableExternalNetwork", "enableExternalNetwork"),
     Invert("disablePortSecurity", "managedNetwork.enablePortSecurity"),
+    Within("controlPlaneEndpoint", &[Prune]),
     Move("networkMTU", "managedNetwork.mtu"),
     Move("externalRouterIPs", "managedRouter.externalIPs"),
     // Within it, as an empty `managedSecurityGroups` switches them on.

@@ -27,11 +27,15 @@ pub struct Remark {
 pub fn convert(object: &mut Value) -> Result<Outcome, Remark> {
     let text = |key: &str| object[key].as_str().unwrap_or_default().to_owned();
     let (version, kind) = (text("apiVersion"), text("kind"));
-    let Some(group) = version.strip_suffix("/v1beta1") else { return Ok(Outcome::default()) };
+    let (group, version) = version.split_once('/').unwrap_or_default();
     let left = |field: &str, matter| {
         Ok(Outcome { converted: false, losses: vec![Remark { field: field.into(), matter }] })
     };
     let rules = match kinds::rules(group, &kind) {
+        Some(_) if version.starts_with("v1alpha") => {
+            return left("apiVersion", "only v1beta1 is converted, so the object is left as it is");
+        }
+        _ if version != "v1beta1" => return Ok(Outcome::default()),
         Some(_) if !object["spec"]["topology"].is_null() => {
             return left(
                 "spec.topology",
@@ -91,6 +95,18 @@ mod tests {
             converted("bootstrap.", "KubeadmConfig", spec).unwrap().0,
             json!({"joinConfiguration": join})
         );
+    }
+
+    #[test]
+    fn what_go_took_for_unset_goes_and_other_zeros_stay() {
+        let spec = json!({
+            "files": [{"path": "/a", "owner": "", "append": false}],
+            "users": [{"name": "a", "lockPassword": false}],
+            "verbosity": 0,
+            "initConfiguration": {"localAPIEndpoint": {"bindPort": 0}, "nodeRegistration": {"kubeletExtraArgs": {"a": null}}},
+        });
+        let expected = json!({"files": [{"path": "/a"}], "users": spec["users"], "verbosity": 0});
+        assert_eq!(converted("bootstrap.", "KubeadmConfig", spec).unwrap().0, expected);
     }
 
     #[test]

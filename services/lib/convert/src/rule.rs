@@ -20,8 +20,8 @@ pub enum Rule {
     Forget(&'static str),
     /// Drops what `v1beta2` cannot say, and tells why.
     Lose(&'static str, &'static str),
-    /// Drops what is empty, as `v1beta2` refuses that, but for the keys under which it means something.
-    Prune(&'static [&'static str]),
+    /// Drops what `v1beta1` took for unset. `v1beta2` refuses it, or takes it for a change.
+    Prune,
     /// For an object, or for each item of a list.
     Within(&'static str, &'static [Rule]),
     All(&'static [Rule]),
@@ -84,10 +84,10 @@ impl Run {
                 *old = json!({key: kept, "kind": old["kind"], "name": old["name"]});
             }
             Rule::Forget(path) => drop(take(object, path)),
-            Rule::Lose(path, why) => {
-                self.losses.extend(take(object, path).map(|_| remark(path, why)))
-            }
-            Rule::Prune(meaningful) => prune(object, meaningful),
+            Rule::Lose(path, why) => self
+                .losses
+                .extend(take(object, path).filter(|it| !is_empty(it)).map(|_| remark(path, why))),
+            Rule::Prune => prune(object),
             Rule::Within(path, rules) => match find(object, path) {
                 Some(Value::Array(items)) => {
                     for (index, item) in items.iter_mut().enumerate() {
@@ -132,13 +132,21 @@ fn is_empty(value: &Value) -> bool {
     value.is_null() || *value == json!({}) || *value == json!([])
 }
 
-fn prune(value: &mut Value, meaningful: &[&str]) {
+fn prune(value: &mut Value) {
+    let is_set = |key: &String, inner: &mut Value| match key.as_str() {
+        // Users' own text, and what means something even when it is empty.
+        "value" | "labels" | "annotations" | "selector" | "taints" => !inner.is_null(),
+        "readOnly" | "append" if *inner == false => false,
+        "port" | "bindPort" | "apiServerPort" | "certificatesExpiryDays" if *inner == 0 => false,
+        key => {
+            prune(inner);
+            let may_be_empty = ["controlPlane", "spec"].contains(&key) && inner.is_object();
+            may_be_empty || !is_empty(inner) && *inner != ""
+        }
+    };
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| prune(item, meaningful)),
-        Value::Object(fields) => fields.retain(|key, inner| {
-            prune(inner, meaningful);
-            !is_empty(inner) || meaningful.contains(&key.as_str()) && !inner.is_null()
-        }),
+        Value::Array(items) => items.iter_mut().for_each(prune),
+        Value::Object(fields) => fields.retain(is_set),
         _ => {}
     }
 }
@@ -155,6 +163,7 @@ fn seconds(duration: &Value) -> Option<Value> {
 /// In the order of their names, as Cluster API has them. Any other would roll the Machines.
 fn arguments(flags: Value) -> Option<Value> {
     let Value::Object(mut flags) = flags else { return None };
+    flags.retain(|_, value| !value.is_null());
     flags.sort_keys();
     Some(flags.into_iter().map(|(name, value)| json!({"name": name, "value": value})).collect())
 }

@@ -58,7 +58,7 @@ pub fn plan(o: &Observed) -> Plan<Step> {
     let mut offered = members.and_then(|it| it.spec.control_plane_endpoint.clone());
     if let Some(infrastructure) = &o.infrastructure {
         let object = claim(infrastructure, cluster, false, cluster, Step::Claim)?;
-        if !object.status.initialization.provisioned {
+        if !o.infrastructure_provisioned() {
             return wait(infrastructure.pending(READY));
         }
         offered = object

@@ -20,7 +20,8 @@ pub fn status(o: &Observed, report: &Report) -> MachineStatus {
     });
     if let Some(host) = o.infrastructure.of(machine).filter(|_| has_host) {
         status.addresses = host.status.addresses.clone();
-        status.failure_domain = host.status.failure_domain.clone();
+        status.failure_domain =
+            host.status.failure_domain.clone().or(host.spec.failure_domain.clone());
     }
     if let Some(Ok(node)) = &o.node {
         status.node_ref = Some(NodeReference { name: node.name_any() });
