@@ -37,7 +37,8 @@ impl Service {
     ) -> Result<(Arc<Cluster>, Permit), Status> {
         let permit = self.access.require(call, permission, &namespace, &name).await?;
         if permission != READ_MEMBERS {
-            info!(target: AUDIT, namespace, cluster = name, caller = permit.caller(), action, "was asked");
+            let caller = permit.caller();
+            info!(target: AUDIT, namespace, cluster = name, caller, action, "was asked");
         }
         Ok((self.fleet.cluster(Key { namespace, name }).await?, permit))
     }

@@ -13,6 +13,7 @@ use kube::{
 use slipway_api::{Cluster, Machine, names::label};
 use slipway_apiserver::is_conflict;
 use slipway_controller::{Cache, Key, Options, Pass, Watch};
+use slipway_daemon::AUDIT;
 use slipway_lock_rules::{Decision, Refusal, Request, State, World, Write};
 use tracing::info;
 
@@ -96,7 +97,7 @@ impl Locks {
                 }
                 let (namespace, caller) = (&self.namespace, &self.caller);
                 let lock = messages::lock(&stored.world);
-                info!(target: slipway_daemon::AUDIT, namespace, cluster, caller, %lock, "changed the lock");
+                info!(target: AUDIT, namespace, cluster, caller, %lock, "changed the lock");
                 if read_again {
                     break;
                 }

@@ -77,7 +77,7 @@ pub async fn run(
 
 struct TimedOut;
 
-/// Prints each change on standard error. It looks at least once, and outlasts an API server's restart.
+/// Prints each change on standard error. It looks at least once, and outlasts an outage.
 async fn follow(
     management: &Management,
     name: &str,

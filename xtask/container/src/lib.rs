@@ -127,7 +127,8 @@ impl Container {
             });
             manifest
         };
-        let index = json!({"schemaVersion": 2, "manifests": references.iter().map(named).collect::<Value>()});
+        let manifests: Value = references.iter().map(named).collect();
+        let index = json!({"schemaVersion": 2, "manifests": manifests});
         append(&mut archive, "index.json", index.to_string().as_bytes())?;
         append(&mut archive, "oci-layout", br#"{"imageLayoutVersion":"1.0.0"}"#)?;
         Ok(archive.finish()?)

@@ -191,7 +191,8 @@ fn list_or_map<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Failure
     if let Value::Object(mut by_name) = domains {
         by_name.sort_keys();
         let named = by_name.into_iter().map(|(name, domain)| {
-            json!({"name": name, "controlPlane": domain["controlPlane"], "attributes": domain.get("attributes").unwrap_or(&json!({}))})
+            let attributes = domain.get("attributes").cloned().unwrap_or(json!({}));
+            json!({"name": name, "controlPlane": domain["controlPlane"], "attributes": attributes})
         });
         domains = named.collect();
     }

@@ -69,7 +69,7 @@ impl Outbox {
 }
 
 impl Publisher {
-    /// kube's `Recorder` is not used, as it folds Events of one reason together and loses their notes.
+    /// kube's `Recorder` would fold the Events of one reason together, and lose their notes.
     pub async fn run(mut self, kube: Client, controller: &str, instance: &str) -> Infallible {
         let publish = |mut event: Box<v1::Event>| {
             event.reporting_controller = Some(controller.into());

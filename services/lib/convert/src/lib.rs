@@ -65,7 +65,8 @@ mod tests {
 
     fn converted(group: &str, kind: &str, spec: Value) -> Result<(Value, Vec<String>), String> {
         let version = format!("{group}cluster.x-k8s.io/v1beta1");
-        let mut object = json!({"apiVersion": version, "kind": kind, "metadata": {"namespace": "a"}, "spec": spec});
+        let mut object = json!({"apiVersion": version, "kind": kind, "spec": spec});
+        object["metadata"] = json!({"namespace": "a"});
         let losses = convert(&mut object).map_err(|error| error.to_string())?.losses;
         Ok((object["spec"].take(), losses.into_iter().map(|loss| loss.field).collect()))
     }
@@ -86,14 +87,17 @@ mod tests {
 
     #[test]
     fn what_is_empty_goes_unless_that_has_a_meaning() {
-        let join = json!({"controlPlane": {}, "nodeRegistration": {"taints": [], "kubeletExtraArgs": {"b": "", "a": "1"}}});
+        let join = |arguments| {
+            let node = json!({"taints": [], "kubeletExtraArgs": arguments});
+            json!({"controlPlane": {}, "nodeRegistration": node})
+        };
+        let old = join(json!({"b": "", "a": "1"}));
         let spec =
-            json!({"files": [], "clusterConfiguration": {"dns": {}}, "joinConfiguration": join});
+            json!({"files": [], "clusterConfiguration": {"dns": {}}, "joinConfiguration": old});
         let arguments = json!([{"name": "a", "value": "1"}, {"name": "b", "value": ""}]);
-        let join = json!({"controlPlane": {}, "nodeRegistration": {"taints": [], "kubeletExtraArgs": arguments}});
         assert_eq!(
             converted("bootstrap.", "KubeadmConfig", spec).unwrap().0,
-            json!({"joinConfiguration": join})
+            json!({"joinConfiguration": join(arguments)})
         );
     }
 
@@ -103,7 +107,10 @@ mod tests {
             "files": [{"path": "/a", "owner": "", "append": false}],
             "users": [{"name": "a", "lockPassword": false}],
             "verbosity": 0,
-            "initConfiguration": {"localAPIEndpoint": {"bindPort": 0}, "nodeRegistration": {"kubeletExtraArgs": {"a": null}}},
+            "initConfiguration": {
+                "localAPIEndpoint": {"bindPort": 0},
+                "nodeRegistration": {"kubeletExtraArgs": {"a": null}},
+            },
         });
         let expected = json!({"files": [{"path": "/a"}], "users": spec["users"], "verbosity": 0});
         assert_eq!(converted("bootstrap.", "KubeadmConfig", spec).unwrap().0, expected);

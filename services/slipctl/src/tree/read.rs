@@ -36,19 +36,24 @@ pub async fn clusters(kube: &Client, namespace: Option<&str>) -> kube::Result<Ve
 pub async fn objects(management: &Management, name: &str) -> anyhow::Result<Objects> {
     let Management { kube, namespace, .. } = management;
     let labelled = ListParams::default().labels(&format!("{}={name}", label::CLUSTER_NAME));
-    // Users make the last two kinds, which have no label until a controller has seen them.
     let unlabelled = ListParams::default().labels(&format!("!{}", label::CLUSTER_NAME));
+    let of_kind = async |kind: ApiResource| {
+        // It has no label until a controller has seen it, which may be between the two lists.
+        let unseen = list(kube, &kind, Some(namespace), &unlabelled).await?;
+        let mut all = list(kube, &kind, Some(namespace), &labelled).await?;
+        let names: HashSet<_> = all.iter().map(|it| it.metadata.name.clone()).collect();
+        all.extend(unseen.into_iter().filter(|it| !names.contains(&it.metadata.name)));
+        kube::Result::<_>::Ok(all)
+    };
     let kinds = [
-        (ApiResource::erase::<MachineSet>(&()), &labelled),
-        (ApiResource::erase::<Machine>(&()), &labelled),
-        (ApiResource::erase::<MachineDeployment>(&()), &labelled),
-        (ApiResource::erase::<MachineDeployment>(&()), &unlabelled),
-        (ApiResource::erase::<MachineHealthCheck>(&()), &labelled),
-        (ApiResource::erase::<MachineHealthCheck>(&()), &unlabelled),
+        ApiResource::erase::<MachineSet>(&()),
+        ApiResource::erase::<Machine>(&()),
+        ApiResource::erase::<MachineDeployment>(&()),
+        ApiResource::erase::<MachineHealthCheck>(&()),
     ];
-    let lists = kinds.iter().map(|(kind, params)| list(kube, kind, Some(namespace), params));
     let kind = ApiResource::erase::<Cluster>(&());
-    let (cluster, lists) = tokio::join!(get(kube, &kind, namespace, name), try_join_all(lists));
+    let (cluster, lists) =
+        tokio::join!(get(kube, &kind, namespace, name), try_join_all(kinds.map(of_kind)));
     let cluster = cluster.with_context(|| format!("in the namespace {namespace}"))?;
     let mut members = lists?.concat();
     members.retain(|member| member.spec["clusterName"] == name);

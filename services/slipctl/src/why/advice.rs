@@ -25,7 +25,8 @@ pub fn advice(Cause { object, obstacle, .. }: &Cause, cluster: &Object, flags: &
             format!("Unless a move is under way, end its pause: {resume}")
         }
         "Paused" => format!(
-            "Unless a move is under way, end its pause: kubectl annotate {this} cluster.x-k8s.io/paused-"
+            "Unless a move is under way, end its pause: \
+             kubectl annotate {this} cluster.x-k8s.io/paused-"
         ),
         "RollingOut" if object.spec["rollout"]["strategy"]["type"] == "OnDelete" => {
             "Its strategy is OnDelete: delete each outdated Machine when it suits you.".into()

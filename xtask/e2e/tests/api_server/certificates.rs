@@ -75,9 +75,8 @@ async fn files_a_secret_and_the_daemons_own_authority_are_all_followed() -> Resu
     let own = |years| {
         let authority = KeyPair::authority("mine", YEAR * 9, SystemTime::now())?;
         let KeyPair { certificate, key } = issue(&authority, years)?;
-        anyhow::Ok(
-            json!({"stringData": {"tls.crt": certificate, "tls.key": key, "ca.crt": authority.certificate}}),
-        )
+        let data = json!({"tls.crt": certificate, "tls.key": key, "ca.crt": authority.certificate});
+        anyhow::Ok(json!({"stringData": data}))
     };
     bed.reconfigure(DAEMON, json!({})).await?;
     store(&bed, own(4)?).await?;

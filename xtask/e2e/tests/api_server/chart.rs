@@ -10,7 +10,8 @@ use tools::HELM;
 
 use crate::shared;
 
-pub const EVERYTHING: &str = "jaeger.enabled=true,networkPolicy.enabled=true,monitoring.dashboard=true,\
+pub const EVERYTHING: &str = "jaeger.enabled=true,networkPolicy.enabled=true,\
+    monitoring.dashboard=true,\
     monitoring.alerts=true,monitoring.serviceMonitor=true,etcdProxy.autoscaling.enabled=true,\
     networkPolicy.metricsFrom[0].namespaceSelector.matchLabels.team=monitoring";
 
@@ -96,7 +97,8 @@ async fn values_reach_the_daemons_and_mistakes_are_named() -> Result<()> {
 async fn the_api_server_takes_every_option_at_the_restricted_level() -> Result<()> {
     let (plane, mut objects) = (shared().await, render(EVERYTHING).await?);
     let labels = json!({"pod-security.kubernetes.io/warn": "restricted"});
-    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "chart", "labels": labels}});
+    let metadata = json!({"name": "chart", "labels": labels});
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
     plane.apply(None, &namespace.to_string()).await?;
     objects.retain(|it| {
         it["metadata"]["namespace"] == "chart" && it["apiVersion"] != "monitoring.coreos.com/v1"

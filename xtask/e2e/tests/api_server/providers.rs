@@ -14,12 +14,20 @@ fn crd(kind: &str) -> Value {
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{plural}.{GROUP}"), "labels": {"cluster.x-k8s.io/v1beta1": "v1"}},
+        "metadata": {
+            "name": format!("{plural}.{GROUP}"),
+            "labels": {"cluster.x-k8s.io/v1beta1": "v1"},
+        },
         "spec": {
             "group": GROUP,
             "scope": "Namespaced",
             "names": {"kind": kind, "plural": plural},
-            "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}],
+            "versions": [{
+                "name": "v1",
+                "served": true,
+                "storage": true,
+                "schema": {"openAPIV3Schema": schema},
+            }],
         },
     })
 }
@@ -28,7 +36,15 @@ fn crd(kind: &str) -> Value {
 async fn one_on_the_older_contract_that_is_installed_late_is_followed() -> Result<()> {
     let workload = workload("older-contract").await;
     let reference = |kind| json!({"apiGroup": GROUP, "kind": kind, "name": "demo"});
-    let object = |version: &str, kind, spec, status: Value| json!({"apiVersion": version, "kind": kind, "metadata": {"name": "demo"}, "spec": spec, "status": status});
+    let object = |version: &str, kind, spec, status: Value| {
+        json!({
+            "apiVersion": version,
+            "kind": kind,
+            "metadata": {"name": "demo"},
+            "spec": spec,
+            "status": status,
+        })
+    };
     let core = |kind, spec| object("cluster.x-k8s.io/v1beta2", kind, spec, json!({}));
     let machine = json!({
         "clusterName": "demo",

@@ -255,9 +255,10 @@ async fn streams_end_with_their_callers_role_token_or_certificate_and_others_go_
     };
     let lapsing =
         timeout(Duration::from_secs(120), join_all([demoted, dismissed, brief].map(ends)));
+    let staying = future::select_all(staying.into_iter().map(TryStreamExt::try_collect::<()>));
     let lapsed = tokio::select! {
         lapsed = lapsing => lapsed.context("a stream has outlived its permission")?,
-        ended = future::select_all(staying.into_iter().map(TryStreamExt::try_collect::<()>)) => panic!("a permitted stream ended: {:?}", ended.0),
+        (ended, ..) = staying => panic!("a permitted stream ended: {ended:?}"),
     };
     let expected = [Code::PermissionDenied, Code::Unauthenticated, Code::Unauthenticated];
     assert_eq!(lapsed, expected.map(|code| [Some(code); 4]));

@@ -75,7 +75,12 @@ async fn a_plugins_token_or_certificate_reaches_the_daemons() -> Result<()> {
         json!({"clientCertificateData": pair.certificate, "clientKeyData": pair.key}),
     ] {
         let answer = json!({"apiVersion": version, "kind": "ExecCredential", "status": status});
-        let plugin = json!({"apiVersion": version, "command": "printf", "args": ["%s", answer.to_string()], "interactiveMode": "Never"});
+        let plugin = json!({
+            "apiVersion": version,
+            "command": "printf",
+            "args": ["%s", answer.to_string()],
+            "interactiveMode": "Never",
+        });
         let user = Workload {
             plane: workload.plane.as_user(json!({"exec": plugin})).await?,
             namespace: "plugins".into(),

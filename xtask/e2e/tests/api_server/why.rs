@@ -54,7 +54,10 @@ async fn a_hook_a_budget_a_volume_and_a_finalizer_hold_a_machine_in_turn() -> Re
     );
     assert_eq!(workload.slipctl(&["why", "demo"]).await?, "Cluster demo waits for nothing.\n");
     let (client, params, node) = (workload.client().await?, Default::default(), worker.node_name());
-    let pod = json!({"metadata": {"name": "db-0", "labels": {"app": "db"}}, "spec": {"nodeName": node, "containers": []}});
+    let pod = json!({
+        "metadata": {"name": "db-0", "labels": {"app": "db"}},
+        "spec": {"nodeName": node, "containers": []},
+    });
     Api::<Pod>::namespaced(client.clone(), "default").create(&params, &from_value(pod)?).await?;
     let budgets = Api::<PodDisruptionBudget>::namespaced(client.clone(), "default");
     let budget =
