@@ -3,13 +3,14 @@
 use std::{collections::BTreeSet, fs};
 
 use anyhow::Result;
+use e2e::example::Example;
 use serde_json::{Value, json};
 use testbed::{DAEMONS, workspace};
 use tokio::process::Command;
 
 use crate::{
     chart::{EVERYTHING, find, render},
-    shared,
+    workload,
 };
 
 #[tokio::test]
@@ -41,7 +42,11 @@ async fn they_fire_as_meant_and_have_runbooks_and_all_queries_are_of_real_metric
     fs::write(&file, &rules)?;
     promtool("check", file.path().into()).await?;
 
-    let (plane, mut served) = (shared().await, String::new());
+    // A metric with labels is served only once it has a series.
+    let workload = workload("alerts").await;
+    Example::sized(1, 0)?.with_quick_keys().apply(&workload).await?;
+    workload.built().await?;
+    let (plane, mut served) = (&workload.plane, String::new());
     for (daemon, replica) in DAEMONS.into_iter().flat_map(|it| [(it, 0), (it, 1)]) {
         served += &plane.admin(daemon, replica, "/metrics").await?;
     }
