@@ -33,7 +33,7 @@ def main(name: str, host: str, port: str) -> None:
         server = Server((host, port), application, numthreads=24, request_queue_size=256)
         # A service whose call meets the closing of an idle connection does not try again.
         server.timeout = 24 * 3600
-        server.keep_alive_conn_limit = None
+        server.keep_alive_conn_limit = sys.maxsize
         return server
 
     if name == "keystone":
